@@ -1,0 +1,3 @@
+from gpu_dr.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Public calls that join several layers."""

@@ -1,0 +1,1 @@
+"""Devices, memory, threads, kernel launches and passes over blocks."""

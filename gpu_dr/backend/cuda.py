@@ -1,0 +1,34 @@
+"""Whether a GPU can be used, and how much of its memory is free."""
+
+import functools
+import logging
+
+_NOT_INSTALLED = "CuPy is not installed (install the cuda12 or cuda13 extra)"
+
+
+@functools.cache
+def obstacle() -> str | None:
+    """Why no GPU can be used, or None if one can."""
+    try:
+        import cupy
+
+        if cupy.cuda.runtime.getDeviceCount() == 0:
+            return "no CUDA device is visible"
+    except Exception as error:  # broken installs fail in many ways, and each means "no GPU"
+        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+            return _NOT_INSTALLED
+        return f"CuPy is installed but reports: {' '.join(str(error).split())}"
+    return None
+
+
+@functools.cache
+def explain_fallback(reason: str) -> None:
+    """Tell those who installed CuPy, once, why they do not get their GPU."""
+    if reason != _NOT_INSTALLED:
+        logging.getLogger("gpu_dr").warning("Using the CPU: %s.", reason)
+
+
+def free_memory() -> int:
+    import cupy
+
+    return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())

@@ -1,0 +1,65 @@
+"""Choosing the device, and the memory budget that goes with it."""
+
+import importlib
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from gpu_dr.backend import cuda
+from gpu_dr.backend.arrays import Array, to_host
+from gpu_dr.backend.memory import format_bytes, free_host_memory
+from gpu_dr.errors import DeviceError, InputError, MemoryLimitError
+
+DeviceName: TypeAlias = Literal["auto", "cpu", "cuda"]
+_SHARE_OF_FREE_MEMORY = 0.8
+
+
+@dataclass(frozen=True)
+class Device:
+    """Where a job runs, why there, and how many bytes it may allocate."""
+
+    name: Literal["cpu", "cuda"]
+    memory_limit: int
+    reason: str = ""
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.name == "cuda"
+
+    @property
+    def xp(self) -> Any:
+        return importlib.import_module("cupy") if self.is_gpu else np
+
+    def put(self, array: Array, dtype: Any = None) -> Array:
+        """`array` on this device, copied only if it must be."""
+        return self.xp.asarray(array if self.is_gpu else to_host(array), dtype=dtype)
+
+    def require(self, n_bytes: float, job: str, remedy: str = "use fewer snapshots") -> None:
+        """Refuse a job that cannot fit, before it starts."""
+        if n_bytes > self.memory_limit:
+            raise MemoryLimitError(
+                f"{job} needs {format_bytes(n_bytes)} ({math.ceil(n_bytes):,} bytes), but the "
+                f"budget on the {'GPU' if self.is_gpu else 'CPU'} is "
+                f"{format_bytes(self.memory_limit)}. Raise memory_limit or {remedy}."
+            )
+
+
+def select_device(device: str = "auto", memory_limit: float | None = None) -> Device:
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f'device must be "auto", "cpu" or "cuda", not {device!r}.')
+    if memory_limit is not None and not (
+        isinstance(memory_limit, numbers.Real) and 0 < memory_limit < math.inf
+    ):
+        raise InputError(f"memory_limit must be a positive number of bytes, not {memory_limit!r}.")
+    obstacle = "it was requested" if device == "cpu" else cuda.obstacle()
+    if obstacle is None:
+        free = cuda.free_memory() * _SHARE_OF_FREE_MEMORY
+        return Device("cuda", int(min(memory_limit or free, free)), "a usable GPU was found")
+    if device == "cuda":
+        raise DeviceError(f'CUDA cannot be used: {obstacle}. Use device="cpu", or fix that.')
+    if device == "auto":
+        cuda.explain_fallback(obstacle)
+    return Device("cpu", int(memory_limit or free_host_memory() * _SHARE_OF_FREE_MEMORY), obstacle)

@@ -1,0 +1,53 @@
+"""Named stages of a job: NVTX ranges, and progress for whoever listens."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Protocol
+
+import nvtx
+
+
+@dataclass(eq=False)
+class Stage:
+    """One running step. `total` and `done` count whatever the step iterates over."""
+
+    name: str
+    total: float | None = None
+    done: float = 0
+    bytes_read: int = 0
+    bytes_moved: int = 0
+    flops: float = 0
+
+
+class Listener(Protocol):
+    def started(self, stage: Stage) -> None: ...
+    def finished(self, stage: Stage) -> None: ...
+
+
+_listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listeners.set((*_listeners.get(), listener))
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
+
+
+@contextmanager
+def stage(name: str, total: float | None = None, flops: float = 0) -> Iterator[Stage]:
+    """Mark a step; advance it with `running.done += n`."""
+    running = Stage(name, total, flops=flops)
+    listeners = _listeners.get()
+    for listener in listeners:
+        listener.started(running)
+    try:
+        with nvtx.annotate(name, domain="gpu_dr"):
+            yield running
+    finally:
+        for listener in listeners:
+            listener.finished(running)

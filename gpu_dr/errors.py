@@ -1,0 +1,35 @@
+"""What the package raises. Each message names the cause and the remedy."""
+
+import warnings
+
+
+class GpuDrError(Exception):
+    """Base of every error that the command line reports as one line."""
+
+
+class InputError(GpuDrError, ValueError):
+    """The data, a file or a setting cannot be used as given."""
+
+
+class OutputError(GpuDrError, OSError):
+    """A result cannot be written without harm, or without room."""
+
+
+class MemoryLimitError(GpuDrError, MemoryError):
+    """The job does not fit the memory budget."""
+
+
+class DeviceError(GpuDrError, RuntimeError):
+    """The requested device cannot be used."""
+
+
+class ConvergenceError(GpuDrError, RuntimeError):
+    """A solver did not reach its tolerance."""
+
+
+class GpuDrWarning(UserWarning):
+    """Something about the data that bears on how to read the result."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, GpuDrWarning, stacklevel=3)

@@ -1,0 +1,147 @@
+"""What a stack reads from: arrays, a choice of frames, or a function of a block."""
+
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host
+from gpu_dr.backend.threads import map_parallel, spans
+
+_HASH_BLOCK_BYTES = 2**24
+
+
+class Source(ABC):
+    """Snapshots that can be read in pieces, from several threads at once. Picklable."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    cheap_points = False  # a range of points costs only its share of a whole frame
+    in_memory = False  # reading again costs no decoding and no disk
+    on_gpu = False
+
+    @property
+    def n_points(self) -> int:
+        return math.prod(self.shape[1:])
+
+    @abstractmethod
+    def read(self, frames: np.ndarray, points: slice) -> Array:
+        """Flattened snapshots, `(len(frames), points.stop - points.start)`. May be a view."""
+
+    def files(self) -> list[Path]:
+        """The files behind the data, which an output must never replace."""
+        return []
+
+    def fingerprint(self) -> str:
+        """Text that changes when the data does."""
+        digest = xxhash.xxh3_128()
+        for path in self.files():
+            status = os.stat(path)
+            digest.update(repr((status.st_size, status.st_mtime_ns, status.st_ino)).encode())
+        return digest.hexdigest()
+
+
+def as_slice(frames: np.ndarray) -> slice | None:
+    """The slice that picks these frames, if they rise in equal steps."""
+    if len(frames) == 0:
+        return slice(0, 0)
+    step = int(frames[1] - frames[0]) if len(frames) > 1 else 1
+    if step > 0 and (np.diff(frames) == step).all():
+        return slice(int(frames[0]), int(frames[-1]) + 1, step)
+    return None
+
+
+class ArraySource(Source):
+    """A NumPy or CuPy array in any memory order. Masked entries are read as NaN."""
+
+    in_memory = True
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.shape = tuple(array.shape)
+        self.on_gpu = is_on_gpu(array)
+        self._masked = np.ma.is_masked(array)
+        native = array.dtype.newbyteorder("=")
+        self.dtype = np.result_type(native, np.float32) if self._masked else native
+        self.cheap_points = True
+
+    def read(self, frames: np.ndarray, points: slice) -> Array:
+        chosen = as_slice(frames) or beside(self.array, frames)
+        if self.array.ndim == 2 or self.array[:1].flags.c_contiguous:
+            block = self.array.reshape(len(self.array), self.n_points)[chosen, points]
+        else:  # flattening would copy everything, so cut along the slowest axis first
+            inner = math.prod(self.shape[2:])
+            first, last = points.start // inner, -(-points.stop // inner)
+            slab = self.array[chosen, first:last].reshape(len(frames), (last - first) * inner)
+            block = slab[:, points.start - first * inner : points.stop - first * inner]
+        block = block.astype(self.dtype, copy=False)
+        if self.on_gpu:
+            return block
+        return np.ma.filled(block, np.nan) if self._masked else np.asarray(block)
+
+    def fingerprint(self) -> str:
+        step = _HASH_BLOCK_BYTES // max(1, self.n_points * self.dtype.itemsize)
+        run = map if self.on_gpu else map_parallel
+        return xxhash.xxh3_128_hexdigest(b"".join(run(self._digest, spans(self.shape[0], step))))
+
+    def _digest(self, frames: slice) -> bytes:
+        block = self.read(np.arange(frames.start, frames.stop), slice(0, self.n_points))
+        block = array_module(block).ascontiguousarray(block)
+        if self.on_gpu:  # sums of the bit patterns both ways, to keep the data off the link
+            bits = block.view(f"u{block.itemsize}")
+            block = np.concatenate([to_host(bits.sum(axis, dtype=np.uint64)) for axis in (0, 1)])
+        return xxhash.xxh3_128_digest(block.view(np.uint8).data)
+
+
+class WrappingSource(Source):
+    """A view of another source, which shares its files and its fate."""
+
+    def __init__(self, inner: Source) -> None:
+        self.inner = inner
+        self.shape, self.dtype = inner.shape, inner.dtype
+        self.cheap_points, self.in_memory = inner.cheap_points, inner.in_memory
+        self.on_gpu = inner.on_gpu
+
+    def files(self) -> list[Path]:
+        return self.inner.files()
+
+    def fingerprint(self) -> str:
+        return self.inner.fingerprint()
+
+
+class ChosenFrames(WrappingSource):
+    def __init__(self, inner: Source, frames: np.ndarray) -> None:
+        super().__init__(inner)
+        self.frames = frames
+        self.shape = (len(frames), *inner.shape[1:])
+
+    def read(self, frames: np.ndarray, points: slice) -> Array:
+        return self.inner.read(self.frames[frames], points)
+
+
+class ComputedSource(Source):
+    """Whole snapshots made on demand by a picklable `compute(frames)`."""
+
+    def __init__(
+        self,
+        compute: Callable[[np.ndarray], Array],
+        shape: tuple[int, ...],
+        dtype: Any,
+        made_from: Source | None = None,
+    ) -> None:
+        self.compute, self.made_from = compute, made_from
+        self.shape, self.dtype = shape, np.dtype(dtype)
+
+    def read(self, frames: np.ndarray, points: slice) -> Array:
+        return self.compute(frames).reshape(len(frames), self.n_points)[:, points]
+
+    def files(self) -> list[Path]:
+        return self.made_from.files() if self.made_from else []
+
+    def fingerprint(self) -> str:
+        return self.made_from.fingerprint() if self.made_from else ""

@@ -1,0 +1,157 @@
+"""The lazy stack of snapshots that every part of the package takes."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, is_on_gpu, to_host
+from gpu_dr.backend.device import select_device
+from gpu_dr.backend.threads import map_ahead, spans
+from gpu_dr.errors import InputError
+from gpu_dr.io.source import ArraySource, ChosenFrames, Source
+
+Kind: TypeAlias = Literal["images", "pairs", "fields", "rows"]
+_READ_BLOCK_BYTES = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Metadata:
+    """What is known of a stack beside its values. None stands for unknown."""
+
+    kind: Kind = "rows"
+    x: np.ndarray | None = None
+    y: np.ndarray | None = None
+    dt: float | None = None
+    components: tuple[str, ...] | None = None
+    units: str | None = None
+    length_units: str | None = None
+
+
+def kind_of(shape: tuple[int, ...]) -> Kind:
+    """What an array of this shape is taken for when nothing says otherwise."""
+    return "images" if len(shape) == 3 else "fields" if len(shape) == 4 else "rows"
+
+
+class Stack:
+    """Snapshots along the first axis, read only when asked for.
+
+    `stack[10]` is an array, `stack[::2]` another lazy stack, `np.asarray(stack)` all of it.
+    """
+
+    def __init__(self, source: Source, metadata: Metadata | None = None) -> None:
+        self.source = source
+        self.metadata = metadata or Metadata(kind_of(source.shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.source.dtype
+
+    @property
+    def n_points(self) -> int:
+        """Values in one snapshot."""
+        return self.source.n_points
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.n_points * self.dtype.itemsize
+
+    @property
+    def kind(self) -> Kind:
+        return self.metadata.kind
+
+    @property
+    def x(self) -> np.ndarray | None:
+        return self.metadata.x
+
+    @property
+    def y(self) -> np.ndarray | None:
+        return self.metadata.y
+
+    @property
+    def dt(self) -> float | None:
+        return self.metadata.dt
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"Stack({self.kind}, shape={self.shape}, dtype={self.dtype})"
+
+    def read(self, frames: slice | np.ndarray = slice(None), points: slice = slice(None)) -> Array:
+        """Flattened snapshots, `(frames, points)`, in their own dtype. Do not write to them."""
+        if isinstance(frames, slice):
+            frames = np.arange(*frames.indices(len(self)))
+        return self.source.read(frames, slice(*points.indices(self.n_points)[:2]))
+
+    def blocks(self, block_bytes: int = _READ_BLOCK_BYTES) -> Iterator[tuple[slice, np.ndarray]]:
+        """Consecutive blocks of whole snapshots on the host, read ahead on threads."""
+        parts = spans(len(self), block_bytes // max(1, self.n_points * self.dtype.itemsize))
+        for frames, block in zip(parts, map_ahead(self.read, parts), strict=True):
+            yield frames, to_host(block).reshape(len(block), *self.shape[1:])
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for _, block in self.blocks():
+            yield from block
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, tuple):
+            first, *within = index
+            if isinstance(first, int | np.integer):
+                return self[first][tuple(within)]
+            if all(part is Ellipsis for part in within):
+                return self[first]
+            return np.stack([snapshot[tuple(within)] for snapshot in self[first]])
+        frames = np.arange(len(self))[index]
+        if frames.ndim == 0:
+            return np.array(to_host(self.read(frames[None]))).reshape(self.shape[1:])
+        steps = np.unique(np.diff(frames)) if len(frames) > 1 else [1]
+        evenly_spaced = self.dt is not None and len(steps) == 1 and steps[0] > 0
+        dt = float(steps[0] * self.dt) if evenly_spaced else None
+        return Stack(ChosenFrames(self.source, frames), replace(self.metadata, dt=dt))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        select_device("cpu").require(self.nbytes, "The whole stack", "take a slice of it")
+        whole = np.empty(self.shape, dtype or self.dtype)
+        for frames, block in self.blocks():
+            whole[frames] = block
+        return whole
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a folder of images, or one file of the format that the suffix names."""
+        from gpu_dr.io.save import save_stack
+
+        save_stack(self, path, overwrite=overwrite)
+
+
+def as_stack(snapshots: Any) -> Stack:
+    """Any array of snapshots as a stack, without copying it."""
+    if isinstance(snapshots, Stack):
+        return snapshots
+    if isinstance(snapshots, str | os.PathLike):
+        raise InputError(f"Expected snapshots, not a path. Pass load({str(snapshots)!r}).")
+    if hasattr(snapshots, "toarray"):
+        raise InputError("Sparse input is not supported. Pass its toarray().")
+    array = snapshots if is_on_gpu(snapshots) else np.asanyarray(snapshots)
+    if array.dtype == object:
+        array = array.astype(np.float64)
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported. Pass real and imaginary parts as components.")
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"Snapshots must hold numbers, not {array.dtype}.")
+    if array.ndim < 2:
+        raise InputError(
+            f"Snapshots lie along the first axis, but this array has shape {array.shape}. "
+            "Reshape your data: array[None] is one snapshot."
+        )
+    return Stack(ArraySource(np.asarray(array) if isinstance(array, np.matrix) else array))

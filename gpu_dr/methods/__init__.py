@@ -1,0 +1,1 @@
+"""The reduction methods and their decoders."""

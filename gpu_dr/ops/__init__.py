@@ -1,0 +1,1 @@
+"""Numerical steps that run on either device."""

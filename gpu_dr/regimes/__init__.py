@@ -1,0 +1,1 @@
+"""Flow regimes from a few asynchronous samples."""
