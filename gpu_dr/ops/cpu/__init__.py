@@ -1,0 +1,1 @@
+"""Compiled CPU twins of the kernels. Importing one imports numba, so do it on demand."""
