@@ -1,0 +1,1 @@
+METHODS = ("pod", "kpca", "isomap", "lle")

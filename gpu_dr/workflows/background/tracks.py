@@ -1,0 +1,99 @@
+"""A track gives the background of any frames of one laser, however long the recording."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array
+from gpu_dr.backend.device import Device
+from gpu_dr.io.stack import Stack
+from gpu_dr.workflows.background.baselines import sliding_light
+from gpu_dr.workflows.background.estimate import Estimate, Light
+
+STRETCHES_KEPT = 2  # readers run ahead of each other, so two are in use at a boundary
+_one_fit_at_a_time = threading.Lock()  # each takes every core, and most of the memory budget
+
+
+class Track(Protocol):
+    def runs(self, frames: np.ndarray) -> Iterator[slice]:
+        """Runs of these frames that `light` can take together."""
+
+    def light(self, block: Array, frames: np.ndarray) -> Light:
+        """The background of `block`, which holds these frames."""
+
+
+@dataclass(eq=False)
+class Steady:
+    """One estimate for every frame."""
+
+    estimate: Estimate
+
+    def runs(self, frames: np.ndarray) -> Iterator[slice]:
+        yield slice(0, len(frames))
+
+    def light(self, block: Array, frames: np.ndarray) -> Light:
+        return self.estimate.light(block)
+
+
+@dataclass(eq=False)
+class Sliding:
+    """A statistic of the frames around each frame."""
+
+    method: str
+    frames: Stack
+    window: int
+    device: Device
+
+    def runs(self, frames: np.ndarray) -> Iterator[slice]:
+        return _split_where(np.abs(np.diff(frames)) > 1)
+
+    def light(self, block: Array, frames: np.ndarray) -> Light:
+        return sliding_light(self.method, self.frames, frames, self.window, self.device)
+
+
+@dataclass(eq=False)
+class Stretches:
+    """An estimate for each of several equal stretches, fitted when its frames are first read."""
+
+    fit: Callable[[Stack], Estimate]
+    frames: Stack
+    longest: int
+    _recent: dict[int, Estimate] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_recent": {}}
+
+    @property
+    def _count(self) -> int:
+        return -(-len(self.frames) // self.longest)
+
+    def _stretch_of(self, frames: np.ndarray) -> np.ndarray:
+        return frames * self._count // len(self.frames)
+
+    def runs(self, frames: np.ndarray) -> Iterator[slice]:
+        return _split_where(np.diff(self._stretch_of(frames)) != 0)
+
+    def light(self, block: Array, frames: np.ndarray) -> Light:
+        number = int(self._stretch_of(frames)[0])
+        return (self._recent.get(number) or self._fitted(number)).light(block)
+
+    def _fitted(self, number: int) -> Estimate:
+        with _one_fit_at_a_time:
+            if number not in self._recent:
+                while len(self._recent) >= STRETCHES_KEPT:
+                    del self._recent[next(iter(self._recent))]
+                start, stop = (
+                    -(-n * len(self.frames) // self._count) for n in (number, number + 1)
+                )
+                with ThreadPoolExecutor(1) as fresh:  # a reader's own thread may use one core only
+                    self._recent[number] = fresh.submit(self.fit, self.frames[start:stop]).result()
+            return self._recent[number]
+
+
+def _split_where(breaks: np.ndarray) -> Iterator[slice]:
+    edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(breaks) + 1]
+    return map(slice, edges[:-1], edges[1:])
