@@ -1,15 +1,29 @@
 """Snapshots stored back to back in a file, as in .npy and contiguous HDF5."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.source import Source, as_slice
+from gpu_dr.io.damage import check_claim
+from gpu_dr.io.source import FillingSource, as_slice
 
 
-class RawSource(Source):
+def read_at(file: BinaryIO, offset: int, out: np.ndarray) -> None:
+    """Fill a contiguous array with the bytes at `offset`."""
+    file.seek(offset)
+    rest = out.data.cast("B")
+    while rest.nbytes:
+        if not (count := file.readinto(rest)):  # type: ignore[attr-defined]
+            raise InputError(
+                f"{file.name} is truncated: it ends before its data does. "
+                "Copy it again from its source."
+            )
+        rest = rest[count:]
+
+
+class RawSource(FillingSource):
     """Reads with plain calls, so no file stays open and a shrunken file is an error."""
 
     cheap_points = True
@@ -19,24 +33,19 @@ class RawSource(Source):
         self._stored_dtype = np.dtype(dtype)
         self.dtype = self._stored_dtype.newbyteorder("=")
         claimed = offset + self.shape[0] * self.n_points * self.dtype.itemsize
-        if claimed > (size := self.path.stat().st_size):
-            raise InputError(
-                f"{path} is truncated: its header claims {claimed:,} bytes, but it holds "
-                f"{size:,}. Copy it again from its source."
-            )
+        check_claim(path, claimed, self.path.stat().st_size)
 
     def files(self) -> list[Path]:
         return [self.path]
 
-    def read(self, frames: np.ndarray, points: slice) -> np.ndarray:
-        block = np.empty((len(frames), points.stop - points.start), self._stored_dtype)
+    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         run = as_slice(frames)
-        in_one_piece = run is not None and run.step == 1 and block.shape[1] == self.n_points
-        pieces = [(frames[0], block)] if in_one_piece else zip(frames, block, strict=True)
-        with open(self.path, "rb") as file:
+        whole_rows = out.shape[1] == self.n_points and out.flags.c_contiguous
+        in_one_piece = run is not None and run.step == 1 and whole_rows
+        pieces = [(frames[0], out)] if in_one_piece else zip(frames, out, strict=True)
+        with open(self.path, "rb", buffering=0) as file:
             for frame, piece in pieces:
                 start = int(frame) * self.n_points + points.start
-                file.seek(self.offset + start * self.dtype.itemsize)
-                if file.readinto(piece.reshape(-1).view(np.uint8).data) != piece.nbytes:
-                    raise InputError(f"{self.path} shrank while it was read. Load it again.")
-        return block.astype(self.dtype, copy=False)
+                read_at(file, self.offset + start * self.dtype.itemsize, piece.view(np.uint8))
+        if not self._stored_dtype.isnative:
+            out[...] = out.view(self._stored_dtype)

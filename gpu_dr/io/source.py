@@ -12,6 +12,7 @@ import xxhash
 
 from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host
 from gpu_dr.backend.threads import map_parallel, spans
+from gpu_dr.io.origin import Origin
 
 _HASH_BLOCK_BYTES = 2**24
 
@@ -33,6 +34,14 @@ class Source(ABC):
     def read(self, frames: np.ndarray, points: slice) -> Array:
         """Flattened snapshots, `(len(frames), points.stop - points.start)`. May be a view."""
 
+    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
+        """The same, written to a host array whose rows are contiguous."""
+        out[...] = to_host(self.read(frames, points))
+
+    def origin(self) -> Origin | None:
+        """The image file and page that each frame came from, if it came from one."""
+        return None
+
     def files(self) -> list[Path]:
         """The files behind the data, which an output must never replace."""
         return []
@@ -44,6 +53,19 @@ class Source(ABC):
             status = os.stat(path)
             digest.update(repr((status.st_size, status.st_mtime_ns, status.st_ino)).encode())
         return digest.hexdigest()
+
+
+class FillingSource(Source):
+    """A source that can put its values straight where they are wanted."""
+
+    @abstractmethod
+    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None: ...
+
+    def read(self, frames: np.ndarray, points: slice) -> np.ndarray:
+        block = np.empty((len(frames), points.stop - points.start), self.dtype)
+        if block.size:
+            self.read_into(block, frames, points)
+        return block
 
 
 def as_slice(frames: np.ndarray) -> slice | None:
@@ -107,6 +129,9 @@ class WrappingSource(Source):
         self.cheap_points, self.in_memory = inner.cheap_points, inner.in_memory
         self.on_gpu = inner.on_gpu
 
+    def origin(self) -> Origin | None:
+        return self.inner.origin()
+
     def files(self) -> list[Path]:
         return self.inner.files()
 
@@ -123,9 +148,19 @@ class ChosenFrames(WrappingSource):
     def read(self, frames: np.ndarray, points: slice) -> Array:
         return self.inner.read(self.frames[frames], points)
 
+    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
+        self.inner.read_into(out, self.frames[frames], points)
+
+    def origin(self) -> Origin | None:
+        origin = self.inner.origin()
+        return origin and origin.take(self.frames)
+
 
 class ComputedSource(Source):
-    """Whole snapshots made on demand by a picklable `compute(frames)`."""
+    """Whole snapshots made on demand by a picklable `compute(frames)`.
+
+    With the shape of `made_from`, they stand for its frames and are saved under their names.
+    """
 
     def __init__(
         self,
@@ -139,6 +174,11 @@ class ComputedSource(Source):
 
     def read(self, frames: np.ndarray, points: slice) -> Array:
         return self.compute(frames).reshape(len(frames), self.n_points)[:, points]
+
+    def origin(self) -> Origin | None:
+        if self.made_from is None or self.made_from.shape != self.shape:
+            return None
+        return self.made_from.origin()
 
     def files(self) -> list[Path]:
         return self.made_from.files() if self.made_from else []

@@ -96,9 +96,12 @@ class Stack:
 
     def blocks(self, block_bytes: int = _READ_BLOCK_BYTES) -> Iterator[tuple[slice, np.ndarray]]:
         """Consecutive blocks of whole snapshots on the host, read ahead on threads."""
-        parts = spans(len(self), block_bytes // max(1, self.n_points * self.dtype.itemsize))
+        parts = self._spans(block_bytes)
         for frames, block in zip(parts, map_ahead(self.read, parts), strict=True):
             yield frames, to_host(block).reshape(len(block), *self.shape[1:])
+
+    def _spans(self, block_bytes: int) -> list[slice]:
+        return spans(len(self), block_bytes // max(1, self.n_points * self.dtype.itemsize))
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for _, block in self.blocks():
@@ -122,16 +125,26 @@ class Stack:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         select_device("cpu").require(self.nbytes, "The whole stack", "take a slice of it")
-        whole = np.empty(self.shape, dtype or self.dtype)
-        for frames, block in self.blocks():
-            whole[frames] = block
-        return whole
+        whole = np.empty((len(self), self.n_points), self.dtype)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a folder of images, or one file of the format that the suffix names."""
+        def fill(span: slice) -> None:
+            frames = np.arange(span.start, span.stop)
+            self.source.read_into(whole[span], frames, slice(0, self.n_points))
+
+        parts = self._spans(_READ_BLOCK_BYTES)
+        list(map_ahead(fill, parts) if len(parts) > 1 else map(fill, parts))
+        return whole.reshape(self.shape).astype(dtype or self.dtype, copy=False)
+
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, resume: bool = False
+    ) -> None:
+        """Write a folder of images, or one file of the format that the suffix names.
+
+        `resume` finishes a folder that an interrupted run of the same job left.
+        """
         from gpu_dr.io.save import save_stack
 
-        save_stack(self, path, overwrite=overwrite)
+        save_stack(self, path, overwrite=overwrite, resume=resume)
 
 
 def as_stack(snapshots: Any) -> Stack:

@@ -1,0 +1,81 @@
+"""The input arguments and load options that every command shares."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_INPUTS = Annotated[
+    list[str], typer.Argument(help="Files, a folder or a glob.", metavar="INPUTS...")
+]
+_OPTIONS: dict[str, tuple[Any, str]] = {
+    "variable": (str, "The array in a container, or several as components: u,v."),
+    "time_axis": (str, "Number or name of the container's time axis; 'files' for one a file."),
+    "camera": (int, "The camera of a DaVis .set, from 0."),
+    "pairs": (str, "Double frames: names, pages, alternate, stacked or none."),
+    "components": (str, "The components to keep, such as uv."),
+    "scale": (float, "A factor on the values."),
+    "dt": (float, "Time between snapshots (not between two pulses)."),
+    "flip_y": (bool, "Mirror top to bottom; v changes sign."),
+    "mask": (Path, "An image that is white at the points to leave out."),
+    "crop": (str, "Rows, then columns: 100:400,0:640."),
+    "frames": (str, "The snapshots to use: 0:200, or 0:200:2."),
+}
+
+
+def _parameter(name: str, annotation: Any, **default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, **default)
+
+
+def _option(name: str, kind: Any, text: str) -> inspect.Parameter:
+    option = typer.Option(f"--{name.replace('_', '-')}", help=text)
+    if kind is bool:
+        return _parameter(name, Annotated[bool, option], default=False)
+    return _parameter(name, Annotated[kind | None, option], default=None)
+
+
+def _with_load_options(
+    command: Callable[..., Any],
+    make_first: Callable[[dict[str, Any], dict[str, Any]], Any],
+    *leading: inspect.Parameter,
+) -> Callable[..., Any]:
+    _, *own = inspect.signature(command).parameters.values()
+    parameters = [
+        *leading,
+        *(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in own),
+        *(_option(name, *description) for name, description in _OPTIONS.items()),
+    ]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> Any:
+        options = {name: arguments.pop(name) for name in _OPTIONS}
+        first = make_first(arguments, options)
+        return command(first, **arguments)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _load(inputs: Any, **options: Any) -> Any:
+    from gpu_dr.api.load import load
+
+    # As a set, the files that a shell expands are sorted and sifted like those of a quoted glob.
+    return load(set(inputs) if isinstance(inputs, list) else inputs, **options)
+
+
+def takes_stack(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Replace a command's first parameter, a `Stack`, by the inputs and every load option."""
+    return _with_load_options(
+        command,
+        lambda arguments, options: _load(arguments.pop("inputs"), **options),
+        _parameter("inputs", _INPUTS),
+    )
+
+
+def takes_loader(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For several recordings: the first parameter gets `load(path)` with the options applied."""
+    return _with_load_options(command, lambda _, options: functools.partial(_load, **options))

@@ -1,0 +1,1 @@
+"""Writing a stack as a folder of images."""

@@ -1,0 +1,176 @@
+"""Reading, computing and writing images on all cores, in bounded memory, each file whole."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from gpu_dr.backend.arrays import to_host
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import map_ahead, single_threaded_blas, spans
+from gpu_dr.errors import OutputError, warn
+from gpu_dr.io.folder.journal import Journal, locked
+from gpu_dr.io.folder.plan import ImageFile, Plan, folder_of_files
+from gpu_dr.io.formats import suffix_of
+from gpu_dr.io.images import SUFFIXES, open_images
+from gpu_dr.io.images.writing import write_images
+from gpu_dr.io.naming import some_names
+from gpu_dr.io.output import check_disk_space, check_output, whole_file
+from gpu_dr.io.stack import Stack
+
+_BLOCK_BYTES = 2**24
+
+
+def write_one_file(stack: Stack, plan: Plan, target: Path, *, overwrite: bool) -> None:
+    check_output(target, overwrite=overwrite, inputs=stack.source.files())
+    check_disk_space(target, stack.nbytes)
+    for _ in _Writer(stack, plan, target.parent, overwrite).write(plan.files):
+        pass
+
+
+def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, job: str) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise OutputError(f"{folder} is a file. Give a folder, or a name that ends in .tif.")
+    plan = folder_of_files(stack)
+    _refuse_inputs(stack, plan, folder)
+    if not resume:
+        check_disk_space(folder, stack.nbytes)
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        journal, identity = Journal(folder), _identity(stack, plan, job)
+        present = [file for file in plan.files if os.path.lexists(folder / file.name)]
+        finished = []
+        if resume:
+            finished = [f for f in present if journal.identity is None or journal.lists(f.name)]
+            is_proven = journal.identity == identity and bool(job)
+            is_same = journal.identity in (identity, None) and (
+                is_proven or _would_repeat(stack, plan, folder, finished)
+            )
+            if not (is_same or overwrite):
+                raise OutputError(
+                    f"{folder} holds the output of another job: its inputs or settings differ. "
+                    "Choose another folder, or ask to overwrite it."
+                )
+            finished = finished if is_same else []
+        elif present and not overwrite:
+            raise OutputError(
+                f"{folder} already holds {some_names([file.name for file in present])}. "
+                "Choose another folder, or ask to resume or to overwrite."
+            )
+        _check_other_images(plan, folder, overwrite)
+        done = {file.name for file in finished}
+        remaining = [file for file in plan.files if file.name not in done]
+        check_disk_space(folder, stack.nbytes * len(remaining) / len(plan.files))
+        for partial in folder.glob(".*.partial"):
+            partial.unlink()
+        journal.begin(identity, sorted(done))
+        for names in _Writer(stack, plan, folder, overwrite or resume).write(remaining):
+            journal.add(names)
+        journal.end()
+
+
+class _Writer:
+    def __init__(self, stack: Stack, plan: Plan, folder: Path, overwrite: bool) -> None:
+        self.stack, self.plan, self.folder, self.overwrite = stack, plan, folder, overwrite
+        self.per_snapshot = stack.n_points // plan.image_points
+        snapshots = max(1, _BLOCK_BYTES // (stack.n_points * stack.dtype.itemsize))
+        self.per_block = snapshots * self.per_snapshot
+
+    def write(self, files: list[ImageFile]) -> Iterator[list[str]]:
+        """Yields finished names. Short files go a block to a core, and long ones in turn."""
+        short = [file for file in files if len(file.images) <= self.per_block]
+        longest = max((len(file.images) for file in short), default=1)
+        batches = [short[span] for span in spans(len(short), self.per_block // longest)]
+        total = sum(len(file.images) for file in files)
+        with stage("write images", total=total) as running, single_threaded_blas():
+            for batch in map_ahead(self._write_batch, batches):
+                running.done += sum(len(file.images) for file in batch)
+                yield [file.name for file in batch]
+
+            def streamed(images: np.ndarray) -> Iterator[np.ndarray]:
+                parts = [images[span] for span in spans(len(images), self.per_block)]
+                for block in map_ahead(self._read, parts):
+                    yield from block
+                    running.done += len(block)
+
+            for file in files:
+                if len(file.images) > self.per_block:
+                    self._write_file(file, streamed(file.images))
+                    yield [file.name]
+
+    def _read(self, images: np.ndarray) -> list[np.ndarray]:
+        frames, rows = np.unique(images // self.per_snapshot, return_inverse=True)
+        block = to_host(self.stack.read(frames)).reshape(len(frames), -1, *self.plan.image_shape)
+        return [
+            block[row, side] for row, side in zip(rows, images % self.per_snapshot, strict=True)
+        ]
+
+    def _write_batch(self, batch: list[ImageFile]) -> list[ImageFile]:
+        images = iter(self._read(np.concatenate([file.images for file in batch])))
+        for file in batch:
+            self._write_file(file, [next(images) for _ in file.images])
+        return batch
+
+    def _write_file(self, file: ImageFile, images: Iterable[np.ndarray]) -> None:
+        target, shape = self.folder / file.name, (len(file.images), *self.plan.image_shape)
+        with whole_file(target, overwrite=self.overwrite) as partial:
+            write_images(partial, target, images, shape, self.stack.dtype, file.model, file.pages)
+
+
+def _identity(stack: Stack, plan: Plan, job: str) -> str:
+    layout = [
+        (file.name, file.images.tobytes(), np.asarray(file.pages).tolist()) for file in plan.files
+    ]
+    facts = (job, stack.shape, stack.dtype.str, stack.source.fingerprint(), layout)
+    return xxhash.xxh3_128_hexdigest(ascii(facts).encode())
+
+
+def _would_repeat(stack: Stack, plan: Plan, folder: Path, finished: list[ImageFile]) -> bool:
+    """Whether this job gives the first and the last finished file the pixels that they have."""
+    samples = finished[:1] + finished[1:][-1:]
+    with tempfile.TemporaryDirectory(prefix=".gpu-dr-", dir=folder) as scratch:
+        for _ in _Writer(stack, plan, Path(scratch), False).write(samples):
+            pass
+        for file in samples:
+            old, new = (open_images(Path(place, file.name)) for place in (folder, scratch))
+            if (old.shape, old.dtype) != (new.shape, new.dtype) or not all(
+                np.array_equal(a, b, equal_nan=True) for a, b in zip(old, new, strict=True)
+            ):
+                return False
+    return True
+
+
+def _refuse_inputs(stack: Stack, plan: Plan, folder: Path) -> None:
+    """By what the files are and not by their names, which links can hide."""
+    if not folder.exists():
+        return
+    inputs = {_file_identity(path): path for path in stack.source.files() if path.exists()}
+    for target in (folder / file.name for file in plan.files):
+        if target.exists():
+            same = inputs.get(_file_identity(target))
+            check_output(target, overwrite=True, inputs=[same] if same else [])
+
+
+def _file_identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _check_other_images(plan: Plan, folder: Path, overwrite: bool) -> None:
+    """Whoever opens the folder would take them for a part of this recording."""
+    names = {file.name for file in plan.files}
+    others = sorted(
+        name
+        for name in os.listdir(folder)
+        if suffix_of(name) in SUFFIXES and name not in names and not name.startswith(".")
+    )
+    if others and not overwrite:
+        raise OutputError(
+            f"{folder} holds other images ({some_names(others)}), which would mix with these. "
+            "Choose an empty folder."
+        )
+    if others:
+        warn(f"{folder} also holds images that this job leaves as they are: {some_names(others)}.")

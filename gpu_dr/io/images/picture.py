@@ -1,0 +1,66 @@
+"""PNG, BMP and JPEG."""
+
+import io
+import os
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import Image
+
+from gpu_dr.io.damage import reading
+from gpu_dr.io.images.limits import check_expansion
+from gpu_dr.io.images.pixels import to_grey
+from gpu_dr.io.source import FillingSource
+from gpu_dr.io.stack import Stack
+
+_BEST_RATIOS = {"PNG": 8256, "BMP": 256, "JPEG": 1024, "MPO": 1024}
+_PNG_DEPTH_AT = 24
+
+
+class Picture(FillingSource):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with open(path, "rb") as file:
+            head = file.read(_PNG_DEPTH_AT + 1)
+            image = _opened(file, os.fstat(file.fileno()).st_size)
+        self.shape = (1, image.height, image.width)
+        is_deep = image.format == "PNG" and head[_PNG_DEPTH_AT] == 16
+        self.dtype = np.dtype(np.uint16 if is_deep else np.uint8)
+
+    def files(self) -> list[Path]:
+        return [self.path]
+
+    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
+        with reading(self.path, "an image file"):
+            out[...] = to_grey(np.atleast_3d(_decode(self.path.read_bytes()))).reshape(-1)[points]
+
+
+def _opened(file: io.BufferedIOBase, size: int) -> Image.Image:
+    try:
+        image = Image.open(file, formats=["PNG", "BMP", "JPEG"])  # type: ignore[arg-type]
+    except Image.UnidentifiedImageError:
+        raise ValueError("it has no PNG, BMP or JPEG header") from None
+    check_expansion(image.width * image.height, size, _BEST_RATIOS[str(image.format)])
+    return image
+
+
+def _decode(data: bytes) -> np.ndarray:
+    image = _opened(io.BytesIO(data), len(data))
+    if image.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits
+        pixels, depth = imagecodecs.png_decode(data), data[_PNG_DEPTH_AT]
+        is_stretched = depth < 8 and image.mode != "P"
+        return pixels // (255 // (2**depth - 1)) if is_stretched else pixels
+    return np.asarray(image if image.mode in ("1", "L", "RGB") else image.convert("RGB"))
+
+
+def open_images(path: Path) -> Stack:
+    return Stack(Picture(path))
+
+
+def write_picture(target: Path, suffix: str, image: np.ndarray) -> None:
+    image = np.ascontiguousarray(image)
+    if suffix == ".png":
+        target.write_bytes(imagecodecs.png_encode(image, level=1))
+    else:
+        Image.fromarray(image).save(target, "BMP" if suffix == ".bmp" else "JPEG", quality=100)

@@ -1,0 +1,131 @@
+"""TIFF and BigTIFF, read by tifffile. Uncompressed pages are then read without it."""
+
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from gpu_dr.errors import InputError
+from gpu_dr.io.damage import check_claim, reading
+from gpu_dr.io.images.limits import check_expansion
+from gpu_dr.io.images.pixels import to_grey
+from gpu_dr.io.images.stored import Layout, StoredFrames, in_rising_order
+from gpu_dr.io.images.tiff_tags import structure_of
+from gpu_dr.io.source import FillingSource, Source
+from gpu_dr.io.stack import Stack
+
+_BEST_RATIOS = {1: 8, 5: 4096, 8: 8256, 32946: 8256, 32773: 512}  # none, LZW, zlib, PackBits
+_BEST_RATIO_OTHERWISE = 2**16
+
+
+class DecodedPages(FillingSource):
+    """Pages that need a decoder. Their places are kept, so none is searched for twice."""
+
+    def __init__(self, path: Path, pages: Sequence[Any]) -> None:
+        self.path, self.page_offsets = path, [page.offset for page in pages]
+        self.shape = (len(pages), pages[0].imagelength, pages[0].imagewidth)
+        self.dtype = np.dtype(np.uint8 if pages[0].dtype == bool else pages[0].dtype)
+
+    def files(self) -> list[Path]:
+        return [self.path]
+
+    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
+        with reading(self.path, "an image file"), open_tiff(self.path) as tiff:
+            for frame, row in zip(frames, out, strict=True):
+                page = page_at(tiff, self.page_offsets[frame])
+                _check_page(self.path, page, tiff.filehandle.size)
+                planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+                pixels = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
+                row[...] = to_grey(pixels).reshape(-1)[points]
+
+
+def open_tiff(path: Path) -> tifffile.TiffFile:
+    """With the dialects off that make tifffile index a whole file, or guess its pages."""
+    return tifffile.TiffFile(path, is_lsm=False, is_ndpi=False, is_scanimage=False)
+
+
+def page_at(tiff: tifffile.TiffFile, offset: int) -> Any:
+    if offset == tiff.pages.first.offset:
+        return tiff.pages.first
+    tiff.filehandle.seek(offset)
+    return tifffile.TiffPage(tiff, index=1)
+
+
+def image_pages(tiff: tifffile.TiffFile) -> list[Any]:
+    """Every page but thumbnails. Unlike tifffile, this takes a broken chain for an error."""
+    pages: dict[int, Any] = {}
+    form, file = tiff.tiff, tiff.filehandle
+    offset = tiff.pages.first.offset
+    while offset:
+        check_claim(file.path, offset + form.tagnosize, file.size)
+        if offset in pages:
+            raise ValueError("its pages form a loop")
+        pages[offset] = page_at(tiff, offset)
+        file.seek(offset)
+        (n_tags,) = struct.unpack(form.tagnoformat, file.read(form.tagnosize))
+        file.seek(offset + form.tagnosize + n_tags * form.tagsize)
+        (offset,) = struct.unpack(form.offsetformat, file.read(form.offsetsize))
+    return [page for page in pages.values() if not page.is_reduced] or list(pages.values())
+
+
+def open_images(path: Path) -> Stack:
+    with open_tiff(path) as tiff:
+        pages = image_pages(tiff)
+        first = pages[0]
+        for number, page in enumerate(pages):
+            _check_page(path, page, tiff.filehandle.size)
+            if _describe(page) != _describe(first):
+                raise InputError(
+                    f"Page {number} of {path} is {_describe(page)}, but page 0 is "
+                    f"{_describe(first)}. Save the frames alone, in one size and type."
+                )
+        return Stack(_stored_pages(path, tiff, pages) or DecodedPages(path, pages))
+
+
+def _describe(page: Any) -> str:
+    return f"{page.imagelength} x {page.imagewidth} {page.dtype.name}"
+
+
+def _check_page(path: Path, page: Any, size: int) -> None:
+    if page.dtype is None or page.dtype.kind not in "biuf" or page.imagedepth != 1:
+        raise ValueError("its pixels are not real numbers on a plane")
+    offsets, counts = page.dataoffsets, page.databytecounts
+    if len(offsets) != np.prod(page.chunked) or not (all(offsets) and all(counts)):
+        raise ValueError("a part of an image is missing")
+    check_claim(path, max(map(sum, zip(offsets, counts, strict=True))), size)
+    ratio = _BEST_RATIOS.get(page.compression, _BEST_RATIO_OTHERWISE)
+    for shape in (page.shape, page.chunks):
+        n_bytes = int(np.prod(shape, dtype=object)) * page.dtype.itemsize
+        check_expansion(n_bytes, min(size, sum(counts)), ratio)
+
+
+def _stored_pages(path: Path, tiff: tifffile.TiffFile, pages: list[Any]) -> Source | None:
+    layouts = {_layout(page, tiff.byteorder) for page in pages}
+    if len(layouts) > 1 or (layout := layouts.pop()) is None:
+        return None
+    offsets: Sequence[int] = [page.dataoffsets[0] for page in pages]
+    if len(pages) == 1 and tiff.is_imagej:  # beyond 4 GB, ImageJ describes only its first page
+        count = int((tiff.imagej_metadata or {}).get("images", 1))
+        offsets = range(offsets[0], offsets[0] + count * layout.frame_bytes, layout.frame_bytes)
+    elif not in_rising_order(offsets, layout):
+        return None
+    stored = StoredFrames(path, offsets, layout)
+    if len(pages) <= 2 and not tiff.is_imagej:
+        stored.structure = structure_of(tiff, pages)
+    return stored
+
+
+def _layout(page: Any, byte_order: str) -> Layout | None:
+    bits, offsets, counts = page.bitspersample, page.dataoffsets, page.databytecounts
+    packed = bits != 8 * page.dtype.itemsize
+    plain = (page.compression, page.predictor, page.fillorder, page.samplesperpixel) == (1, 1, 1, 1)
+    if not plain or page.is_tiled or (packed and (page.dtype.kind != "u" or bits > 16)):
+        return None
+    dtype = page.dtype.newbyteorder(byte_order)
+    layout = Layout(page.imagelength, page.imagewidth, dtype, bits if packed else None)
+    strip = page.rowsperstrip * layout.row_bytes
+    in_one_piece = offsets == tuple(range(offsets[0], offsets[0] + len(offsets) * strip, strip))
+    return layout if in_one_piece and sum(counts) >= layout.frame_bytes else None

@@ -1,0 +1,75 @@
+"""Writing TIFF pages with the tags, depth and compression of the pages that they came from."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from gpu_dr.io.images.pixels import pack_rows
+from gpu_dr.io.images.tiff import image_pages, open_tiff
+from gpu_dr.io.images.tiff_tags import descriptive_tags
+
+_CLASSIC_TIFF_BYTES = 2**31  # of the 4 GB, leave room for tags and for LZW growing noise
+_LOSSLESS = (5, 8, 32773, 32946, 34925, 50000)
+
+
+def write_tiff(
+    target: Path,
+    images: Iterable[np.ndarray],
+    n_bytes: int,
+    model: str | None,
+    pages: np.ndarray | None,
+) -> None:
+    with ExitStack() as files:
+        tiff = files.enter_context(open_tiff(Path(model))) if model else None
+        originals = image_pages(tiff) if tiff else []
+        writer = files.enter_context(
+            tifffile.TiffWriter(
+                target,
+                bigtiff=n_bytes > _CLASSIC_TIFF_BYTES or bool(tiff and tiff.is_bigtiff),
+                byteorder=tiff.byteorder if tiff else "<",
+                ome=False,
+            )
+        )
+        for number, image in enumerate(images):
+            image = image.view(np.uint8) if image.dtype == bool else image
+            if tiff is None or pages is None:
+                writer.write(image, photometric="minisblack", metadata=None, software=False)
+                continue
+            page = originals[min(pages[number], len(originals) - 1)]
+            is_whole = len(pages) == len(originals) and image.shape == page.shape
+            _write_like(writer, image, page, is_whole)
+
+
+def _write_like(writer: Any, image: np.ndarray, page: Any, is_whole: bool) -> None:
+    tiff = page.parent
+    tags = {tag[0]: tag for tag in descriptive_tags(tiff, page)}
+    if not is_whole and (page.is_imagej or page.is_ome or page.is_shaped):
+        del tags[270]  # it states the number and size of the pages, which have changed
+    for code in (282, 283, 296):
+        tags.pop(code, None)
+    texts = {code: tags.pop(code)[3].rstrip(b"\0") for code in (270, 305) if code in tags}
+    settings = {
+        "photometric": "miniswhite" if page.photometric == 0 else "minisblack",
+        "description": texts.get(270),
+        "software": texts.get(305, False),
+        "extratags": list(tags.values()),
+        "metadata": None,
+        "maxworkers": 1,
+    }
+    if all(0 not in page.tags.valueof(code, (0,)) for code in (282, 283)):
+        resolution = page.tags[282].value, page.tags[283].value
+        settings |= {"resolution": resolution, "resolutionunit": page.resolutionunit}
+    same_type = image.dtype == page.dtype
+    if same_type and image.dtype.kind == "u" and page.bitspersample != 8 * image.itemsize:
+        strips = iter([pack_rows(image, page.bitspersample).tobytes()])
+        layout = {"shape": image.shape, "dtype": image.dtype, "rowsperstrip": len(image)}
+        writer.write(strips, bitspersample=page.bitspersample, **layout, **settings)
+        return
+    if page.compression in _LOSSLESS:
+        predictor = page.predictor if same_type else None
+        settings |= {"compression": page.compression, "predictor": predictor}
+    writer.write(image, **settings)

@@ -1,0 +1,96 @@
+"""Opening a recording as a lazy stack."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpu_dr.errors import InputError, warn
+from gpu_dr.io import options
+from gpu_dr.io.finding import Paths, find_files
+from gpu_dr.io.formats import Opener, family_of, suffix_of, unknown_format
+from gpu_dr.io.images import VIDEO_SUFFIXES
+from gpu_dr.io.pairs import pair_up
+from gpu_dr.io.series import FileSeries
+from gpu_dr.io.stack import Stack
+
+
+def load(
+    path: Paths,
+    *,
+    variable: str | Sequence[str] | None = None,
+    time_axis: int | str | None = None,
+    camera: int | None = None,
+    pairs: str | bool | None = None,
+    components: str | Sequence[str] | None = None,
+    scale: float | None = None,
+    dt: float | None = None,
+    flip_y: bool = False,
+    mask: options.Mask | None = None,
+    crop: options.Crop | None = None,
+    frames: options.Frames | None = None,
+) -> Stack:
+    """Open a file, a folder, a glob or a list of them. Snapshots are read when they are used.
+
+    The options apply in this order:
+
+    variable: the array in a container, or several to stack as components ("u,v").
+    time_axis: the number or name of its axis of time; "files" if each file is one snapshot.
+    camera: the camera of a DaVis .set, counted from 0.
+    pairs: how double frames are stored: "names", "pages", "alternate" or "stacked".
+    components: those to keep, such as "uv", or names for those that have none.
+    scale: a factor on the values.
+    dt: the time between snapshots, or between pairs; not that between two pulses.
+    flip_y: mirror top to bottom; in a field, v changes sign.
+    mask: an image or array that is white or true at the points to leave out.
+    crop: rows, then columns, as "100:400,0:640" or two slices.
+    frames: the snapshots to keep, as "0:200", a slice or a list.
+    """
+    stack = pair_up(_open(find_files(path), Opener(variable, time_axis, camera)), pairs)
+    for apply, value in (
+        (options.with_components, components),
+        (options.scaled, scale),
+        (options.with_dt, dt),
+        (lambda stack, _: options.flipped(stack), flip_y or None),
+        (options.masked, mask),
+        (options.cropped, crop),
+        (options.chosen_frames, frames),
+    ):
+        stack = stack if value is None else apply(stack, value)  # type: ignore[operator]
+    return stack
+
+
+def _open(paths: list[str], opener: Opener) -> Stack:
+    by_suffix = {suffix_of(path): path for path in paths}
+    families = {family_of(suffix): path for suffix, path in by_suffix.items()}
+    if None in families:
+        raise unknown_format(families[None])
+    for name, family in (
+        ("variable", "containers"),
+        ("time_axis", "containers"),
+        ("camera", "set"),
+    ):
+        if getattr(opener, name) is not None and family not in families:
+            holder = "a DaVis .set" if family == "set" else "a container such as .h5 or .mat"
+            raise InputError(f"{name} applies to {holder}, not to {paths[0]}. Leave it out.")
+    first = opener(paths[0])
+    are_images = families.keys() == {"images"}
+    if len(paths) == 1 and not are_images:
+        return first
+    if "containers" in families and _is_one_snapshot(first, paths, opener):
+        opener = replace(opener, time_axis="files")
+        first = opener(paths[0])
+    count_each = len(first) > 1 or not VIDEO_SUFFIXES.isdisjoint(by_suffix)
+    series = FileSeries(paths, opener, first, count_each=count_each, are_images=are_images)
+    return Stack(series, first.metadata)
+
+
+def _is_one_snapshot(first: Stack, paths: list[str], opener: Opener) -> bool:
+    """Whether a bare array, one of many alike, is an image or a field and not a run of rows."""
+    is_bare = opener.time_axis is None and first.x is None and first.dt is None
+    could_be_one = len(first) > 1 if first.ndim == 2 else first.ndim == 3 and len(first) in (2, 3)
+    if not (is_bare and could_be_one and len(opener(paths[-1])) == len(first)):
+        return False
+    warn(
+        f"Each file is read as one snapshot of shape {first.shape}. If it holds {len(first)} "
+        'snapshots, give time_axis=0; time_axis="files" silences this.'
+    )
+    return True
