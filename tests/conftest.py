@@ -4,6 +4,32 @@ from pathlib import Path
 import pytest
 
 from gpu_dr.cli.main import main
+from tests.cuda import gpu as the_gpu
+from tests.cuda.emulator import ORDERS
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail without a real GPU")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: runs on the GPU, or on its stand-in")
+    config.addinivalue_line("markers", "kernel: checks a kernel in several thread orders")
+    if config.getoption("--require-gpu", False) and not the_gpu.IS_REAL:
+        raise pytest.UsageError(f"No GPU can be used: {the_gpu.OBSTACLE}.")
+
+
+def pytest_report_header():
+    return f"cuda: {'a real GPU' if the_gpu.IS_REAL else 'the stand-in, on the emulator'}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in getattr(item, "fixturenames", ()):
+            item.add_marker("cuda")
+        if "thread_order" in getattr(item, "fixturenames", ()):
+            item.add_marker("kernel")
 
 
 @pytest.fixture(scope="session")
@@ -14,9 +40,34 @@ def data_dir():
     return folder
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture
+def gpu():
+    """CuPy with a GPU, real or emulated. Tests without it or `device` find no GPU."""
+    with the_gpu.plugged_in() as cupy:
+        yield cupy
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     """The name of each device in turn."""
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture
+def standin(gpu):
+    """The emulated GPU's `counts`, `peak`, `limit` and `traffic`."""
+    if the_gpu.IS_REAL:
+        pytest.skip("only the stand-in can be inspected")
+    return the_gpu.machine
+
+
+@pytest.fixture(params=["real"] if the_gpu.IS_REAL else ORDERS)
+def thread_order(request, gpu):
+    """A GPU that runs threads and blocks in each order in turn."""
+    if not the_gpu.IS_REAL:
+        the_gpu.machine.order = request.param
     return request.param
 
 

@@ -3,12 +3,16 @@
 import functools
 import logging
 
-_NOT_INSTALLED = "CuPy is not installed (install the cuda12 or cuda13 extra)"
+NOT_INSTALLED = "CuPy is not installed (install the cuda12 or cuda13 extra)"
+
+
+def obstacle() -> str | None:
+    """Why no GPU can be used, or None if one can."""
+    return driver_obstacle()
 
 
 @functools.cache
-def obstacle() -> str | None:
-    """Why no GPU can be used, or None if one can."""
+def driver_obstacle() -> str | None:
     try:
         import cupy
 
@@ -16,7 +20,7 @@ def obstacle() -> str | None:
             return "no CUDA device is visible"
     except Exception as error:  # broken installs fail in many ways, and each means "no GPU"
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return _NOT_INSTALLED
+            return NOT_INSTALLED
         return f"CuPy is installed but reports: {' '.join(str(error).split())}"
     return None
 
@@ -24,7 +28,7 @@ def obstacle() -> str | None:
 @functools.cache
 def explain_fallback(reason: str) -> None:
     """Tell those who installed CuPy, once, why they do not get their GPU."""
-    if reason != _NOT_INSTALLED:
+    if reason != NOT_INSTALLED:
         logging.getLogger("gpu_dr").warning("Using the CPU: %s.", reason)
 
 
