@@ -12,8 +12,8 @@ import numpy as np
 
 from gpu_dr.backend.arrays import is_on_gpu, to_host
 from gpu_dr.backend.stages import stage
-from gpu_dr.errors import GpuDrError, InputError
 from gpu_dr.io.output import check_disk_space, whole_file
+from gpu_dr.io.own_file import open_own_file, own_dataset
 from gpu_dr.io.raw import RawSource
 from gpu_dr.io.stack import Metadata, Stack
 
@@ -53,23 +53,9 @@ def write_model(
 
 def read_model(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
     """The kind and the state of a saved model. Its stacks stay in the file until read."""
-    if not os.path.isfile(path):
-        raise InputError(f"There is no model file {path}.")
-    try:
-        with h5py.File(path, "r") as file:
-            if file.attrs.get("format") != FORMAT:
-                raise InputError(f"{path} is not a gpu_dr model. Open data with load().")
-            if (version := int(file.attrs["version"])) > VERSION:
-                raise InputError(
-                    f"{path} has model format {version}, but this gpu_dr reads up to {VERSION}. "
-                    "Upgrade gpu_dr."
-                )
-            tree = json.loads(_own_dataset(file, "state")[()].tobytes())
-            return str(file.attrs["kind"]), _restore(tree, file)
-    except GpuDrError:
-        raise
-    except (OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged or is not a gpu_dr model: {error}") from error
+    with open_own_file(path, "model", VERSION) as file:
+        tree = json.loads(own_dataset(file, "state")[()].tobytes())
+        return str(file.attrs["kind"]), _restore(tree, file)
 
 
 def _flatten(value: Any, arrays: list[Any]) -> Any:
@@ -93,11 +79,11 @@ def _flatten(value: Any, arrays: list[Any]) -> Any:
 def _restore(node: Any, file: h5py.File) -> Any:
     match node:
         case {"stack": [int(number), metadata]}:
-            dataset = _own_dataset(file, f"array{number}")
+            dataset = own_dataset(file, f"array{number}")
             source = RawSource(file.filename, dataset.id.get_offset(), dataset.shape, dataset.dtype)
             return Stack(source, _restore(metadata, file))
         case {"array": int(number)}:
-            return _own_dataset(file, f"array{number}")[...]
+            return own_dataset(file, f"array{number}")[...]
         case {"metadata": fields}:
             return Metadata(**_restore(fields, file))
         case {"dict": dict(items)}:
@@ -107,19 +93,3 @@ def _restore(node: Any, file: h5py.File) -> Any:
         case list():
             return [_restore(item, file) for item in node]
     return node
-
-
-def _own_dataset(file: h5py.File, name: str) -> h5py.Dataset:
-    """A plain numeric dataset whose bytes are all in this file: no link, filter or outside data."""
-    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
-        raise ValueError(f"{name} is missing or is a link")
-    dataset = file[name]
-    plain = (
-        isinstance(dataset, h5py.Dataset)
-        and dataset.dtype.kind in "biuf"
-        and not (dataset.is_virtual or dataset.external or dataset.chunks)
-        and dataset.nbytes <= file.id.get_filesize()
-    )
-    if not plain:
-        raise ValueError(f"{name} is not a plain array stored in this file")
-    return dataset

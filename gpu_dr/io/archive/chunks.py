@@ -1,0 +1,121 @@
+"""A run of snapshots as one piece: their coefficients, then three parts for each group."""
+
+import numpy as np
+
+from gpu_dr.backend.threads import spans
+from gpu_dr.io.archive import blocks
+from gpu_dr.io.archive.basis import Basis
+from gpu_dr.io.archive.deflate import join_parts, split_parts
+from gpu_dr.io.archive.layout import Layout
+
+_PARTS_PER_GROUP = 3  # residual, gaps, outliers
+_GAP_REFITS = 3
+
+
+def scaled_difference(
+    rows: np.ndarray, other: np.ndarray, scale: float, excluded: np.ndarray | None
+) -> np.ndarray:
+    """`(rows - other) / scale` in the type of `other`, and zero where excluded."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        difference = np.subtract(rows, other, dtype=other.dtype)
+        difference /= scale
+    if excluded is not None:
+        difference[excluded] = 0
+    return difference
+
+
+class ChunkEncoder:
+    """Codes against the basis as a reader will see it, so the residual mends its rounding."""
+
+    def __init__(self, layout: Layout, basis: Basis, residual_in_time: bool) -> None:
+        self.layout, self.basis, self.residual_in_time = layout, basis, residual_in_time
+        overlaps = (basis.modes @ basis.modes.T).astype(float)
+        self._unmix = np.linalg.pinv(overlaps, 1e-3, hermitian=True).astype(layout.real)
+
+    def encode(self, snapshots: np.ndarray, excluded: np.ndarray | None) -> bytes:
+        """`excluded` marks gaps, and outliers to be kept bit for bit."""
+        layout = self.layout
+        residual = scaled_difference(snapshots, self.basis.mean, layout.scale, excluded)
+        parts = [b""]
+        if layout.rank:
+            parts[0] = self._encode_coefficients(self._project(residual, excluded))
+            residual -= _decode_coefficients(layout, parts[0], len(residual)) @ self.basis.modes
+            if excluded is not None:
+                residual[excluded] = 0
+        for span in spans(len(snapshots), layout.group):
+            rows = residual[span]
+            parts.append(
+                blocks.encode_block(rows, layout.tiling, layout.step, self.residual_in_time)
+            )
+            if excluded is None:
+                parts += [b"", b""]
+            else:
+                gaps = np.isnan(snapshots[span])
+                parts.append(blocks.encode_mask(gaps ^ self.basis.missing))
+                parts.append(blocks.encode_outliers(snapshots[span], excluded[span] & ~gaps))
+        return join_parts(parts)
+
+    def _project(self, rows: np.ndarray, excluded: np.ndarray | None) -> np.ndarray:
+        modes = self.basis.modes
+        coefficients = rows @ modes.T @ self._unmix
+        if excluded is not None and (excluded & ~self.basis.missing).any():
+            for _ in range(_GAP_REFITS):
+                coefficients = (
+                    np.where(excluded, coefficients @ modes, rows) @ modes.T @ self._unmix
+                )
+        return coefficients
+
+    def _encode_coefficients(self, coefficients: np.ndarray) -> bytes:
+        tiling, step = self.layout.coefficient_tiling, self.layout.step
+        ways = (
+            blocks.encode_block(coefficients, tiling, step, in_time) for in_time in (False, True)
+        )
+        return min(ways, key=len)
+
+
+def decode_chunk(layout: Layout, basis: Basis, data: bytes, n: int, rows: np.ndarray) -> np.ndarray:
+    """Chosen `rows` of a chunk of `n`. Only their groups are decoded.
+
+    A group is always computed whole, so a snapshot has the same bits however it is asked for.
+    """
+    groups = spans(n, layout.group)
+    coded_coefficients, *parts = split_parts(data, 1 + _PARTS_PER_GROUP * len(groups))
+    coefficients = _decode_coefficients(layout, coded_coefficients, n)
+    snapshots = np.empty((len(rows), layout.n_points), layout.dtype)
+    numbers, within = np.divmod(rows, layout.group)
+    for number in np.unique(numbers):
+        own_parts = parts[_PARTS_PER_GROUP * number :][:_PARTS_PER_GROUP]
+        group = _decode_group(layout, basis, coefficients[groups[number]], *own_parts)
+        snapshots[numbers == number] = group[within[numbers == number]]
+    return snapshots
+
+
+def _decode_coefficients(layout: Layout, data: bytes, n: int) -> np.ndarray:
+    if not layout.rank:
+        return np.empty((n, 0), layout.real)
+    return blocks.decode_block(data, n, layout.coefficient_tiling, layout.step, layout.real)
+
+
+def _decode_group(
+    layout: Layout,
+    basis: Basis,
+    coefficients: np.ndarray,
+    residual: bytes,
+    gaps: bytes,
+    outliers: bytes,
+) -> np.ndarray:
+    values = np.dot(coefficients, basis.modes)
+    if residual:
+        values += blocks.decode_block(
+            residual, len(values), layout.tiling, layout.step, layout.real
+        )
+    values *= layout.scale
+    values += basis.mean
+    np.clip(values, layout.low, layout.high, out=values)
+    if np.dtype(layout.dtype).kind != "f":
+        return np.rint(values, out=values).astype(layout.dtype)
+    values = values.astype(layout.dtype, copy=False)
+    if gaps or basis.missing.any():
+        values[blocks.decode_mask(gaps, values.size).reshape(values.shape) ^ basis.missing] = np.nan
+    blocks.restore_outliers(outliers, values)
+    return values

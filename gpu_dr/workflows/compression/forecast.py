@@ -1,0 +1,169 @@
+"""The codec in miniature, to choose its settings without passing over the record.
+
+Every transform is linear, so a few runs of snapshots at a random few of their spatial
+frequencies behave as the whole does.
+"""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import map_parallel, single_threaded_blas, spans
+from gpu_dr.io.archive.levels import encode_levels, quantise
+from gpu_dr.io.archive.transform import Tiling, cosines
+from gpu_dr.workflows.compression.modes import Modes
+from gpu_dr.workflows.compression.record import Record
+from gpu_dr.workflows.compression.search import Goal, find_step
+from gpu_dr.workflows.compression.survey import Survey
+
+_TILES = (16, 8, 1)
+_RUN = 32
+_PROBE = 256
+_PROBE_VALUES = 2**23
+_MINIATURE_VALUES = 2**18
+_BIT_WORTH = 0.11  # squared error that one more bit removes, in squared steps: ln(2) / 6
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    step: float
+    rank: int = 0
+    tile: int = _TILES[0]
+    residual_in_time: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class _Columns:
+    """The modes and the probe at the chosen spatial frequencies of one tiling."""
+
+    modes: np.ndarray  # (rank, columns)
+    probe: np.ndarray  # (snapshots, columns)
+    frequency: np.ndarray  # of each column, rising
+    share: float  # of all the columns
+
+
+class Forecast:
+    def __init__(self, record: Record, survey: Survey, modes: Modes) -> None:
+        n, n_points = len(record.stack), record.stack.n_points
+        self._group = min(record.group, n)
+        self._run = min(record.chunk, max(self._group, _RUN), n // self._group * self._group)
+        wanted = record.affordable(min(_PROBE, _PROBE_VALUES // n_points), bytes_per_value=32)
+        n_runs = max(1, wanted // self._run)
+        starts = ((np.arange(n_runs) + 0.5) * (n - self._run) / n_runs).astype(int)
+
+        def read(start: int) -> np.ndarray:
+            rows = record.read(slice(start, start + self._run))
+            rows, excluded = survey.fluctuation(rows, modes.shapes.dtype)
+            if excluded is not None:
+                modes.fill(rows, excluded)
+            return rows
+
+        self._record, self._modes = record, modes
+        self._probe = np.concatenate(map_parallel(read, starts))
+        self._coefficients = self._probe @ modes.shapes.T
+        self._share = len(self._probe) / n
+        self._columns = dict(zip(_TILES, map_parallel(self._choose_columns, _TILES), strict=True))
+        self.predict = functools.cache(self._predict)
+
+    def _choose_columns(self, tile: int) -> _Columns:
+        tiling = Tiling.of(self._record.stack.shape[1:], tile)
+        count = min(tiling.size, _MINIATURE_VALUES // len(self._probe))
+        chosen = np.sort(np.random.default_rng(0).choice(tiling.size, count, replace=False))
+        frequency = np.add(*np.divmod(chosen // tiling.n_tiles, tiling.width)).astype(np.int16)
+        order = np.argsort(frequency, kind="stable")
+
+        def at_columns(rows: np.ndarray) -> np.ndarray:
+            picked = np.empty((len(rows), count), rows.dtype)
+            for span in spans(len(rows), self._group):
+                picked[span] = tiling.forward(rows[span]).reshape(-1, tiling.size)[:, chosen[order]]
+            return picked
+
+        share = count / tiling.size
+        return _Columns(
+            at_columns(self._modes.shapes), at_columns(self._probe), frequency[order], share
+        )
+
+    def _predict(self, settings: Settings) -> tuple[float, float]:
+        """The bytes and the squared error of the whole archive."""
+        columns, rank, step = self._columns[settings.tile], settings.rank, settings.step
+        residual, n_bytes = columns.probe, 0.0
+        if rank:
+            weights = self._modes.weights[:rank, None]
+            coded, modes = _code((columns.modes[:rank] * weights).T, step)
+            n_bytes += coded / columns.share
+            runs = self._coefficients[:, :rank].reshape(-1, self._run, rank)
+            time = cosines(self._run, runs.dtype)
+            (plain, _), (coded, spectra) = _code(runs, step), _code(time @ runs, step)
+            n_bytes += min(plain, coded) / self._share
+            residual = residual - (time.T @ spectra).reshape(-1, rank) @ (modes.T / weights)
+        groups = residual.reshape(-1, self._group, residual.shape[1])
+        if settings.residual_in_time:
+            groups = cosines(self._group, groups.dtype) @ groups
+        lag = np.arange(self._group, dtype=np.int16)[:, None] * settings.residual_in_time
+        order = np.argsort((lag + columns.frequency).reshape(-1), kind="stable")
+        scanned = np.take(groups.reshape(len(groups), -1), order, axis=1)
+        coded, decoded = _code(scanned, step)
+        decoded -= scanned
+        share = self._share * columns.share
+        return n_bytes + coded / share, float(np.vdot(decoded, decoded)) / share
+
+    def figure(self, goal: Goal, settings: Settings) -> float:
+        """What the goal limits: the size, or the norm of the error."""
+        n_bytes, squared_error = self.predict(settings)
+        return math.sqrt(squared_error) if goal.figure == "error" else n_bytes
+
+    def slope(self, goal: Goal, settings: Settings) -> float:
+        """How fast the figure changes with the step, both on log scales."""
+        ends = [self.figure(goal, replace(settings, step=settings.step * f)) for f in (1, 1.2)]
+        return max(abs(math.log(ends[1] / ends[0], 1.2)), 0.1) if min(ends) > 0 else 1.0
+
+    def choose(self, goal: Goal) -> Settings:
+        """Alternate between the step that meets the goal and the best settings for that step."""
+        with stage("choose settings"), single_threaded_blas():
+            settings = self._meet(goal, Settings(step=0.5))
+            for _ in range(_ROUNDS):
+                better = self._best_transform(self._best_rank(settings))
+                if better == settings:
+                    break
+                settings = self._meet(goal, better)
+        return settings
+
+    def _meet(self, goal: Goal, settings: Settings) -> Settings:
+        def measure(step: float) -> float:
+            return self.figure(goal, replace(settings, step=step))
+
+        return replace(
+            settings, step=find_step(measure, goal, settings.step, slack=0.02, trials=8)[0]
+        )
+
+    def _best_rank(self, settings: Settings) -> Settings:
+        highest = len(self._modes.weights)
+        ranks = {0, settings.rank, *(min(2**k, highest) for k in range(highest.bit_length() + 1))}
+        for _ in range(3):
+            best = self._cheapest([replace(settings, rank=rank) for rank in sorted(ranks)])
+            below = max((rank for rank in ranks if rank < best.rank), default=0)
+            above = min((rank for rank in ranks if rank > best.rank), default=highest)
+            ranks |= {(below + best.rank) // 2, (best.rank + above) // 2}
+        return self._cheapest([replace(settings, rank=rank) for rank in sorted(ranks)])
+
+    def _best_transform(self, settings: Settings) -> Settings:
+        ways = [(tile, in_time) for tile in _TILES for in_time in (False, self._group > 1)]
+        return self._cheapest([replace(settings, tile=t, residual_in_time=i) for t, i in ways])
+
+    def _cheapest(self, candidates: list[Settings]) -> Settings:
+        costs = [
+            8 * n_bytes + squared_error / (_BIT_WORTH * candidates[0].step ** 2)
+            for n_bytes, squared_error in map_parallel(self.predict, candidates)
+        ]
+        return candidates[int(np.argmin(costs))]
+
+
+def _code(values: np.ndarray, step: float) -> tuple[int, np.ndarray]:
+    """The bytes that `values` take, and what comes back."""
+    levels = quantise(values.reshape(-1), step)
+    n_bytes = len(encode_levels(levels)) if len(levels.positions) else 0
+    return n_bytes, levels.dense(values.size, step, values.dtype).reshape(values.shape)

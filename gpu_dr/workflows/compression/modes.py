@@ -1,0 +1,72 @@
+"""POD modes of a bounded sample of snapshots, so that a long record costs no more."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, array_module, to_host
+from gpu_dr.backend.device import Device
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import map_parallel, spans
+from gpu_dr.io.archive.layout import highest_rank
+from gpu_dr.workflows.compression.record import Record
+from gpu_dr.workflows.compression.survey import Survey
+
+_SAMPLE = 1024
+_SAMPLE_VALUES = 2**26
+_SMALLEST_SAMPLE = 16
+_GAP_REFITS = 2
+_ABOVE_NOISE = 3  # times the median energy
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    shapes: np.ndarray  # orthonormal rows
+    weights: np.ndarray  # singular values, as the whole record would give them
+    n_clear: int  # leading modes that stand clear of the noise, and so can fill gaps
+
+    def fill(self, rows: np.ndarray, gaps: np.ndarray) -> None:
+        clear = self.shapes[: self.n_clear]
+        for _ in range(_GAP_REFITS + 1):
+            np.copyto(rows, rows @ clear.T @ clear, where=gaps)
+
+
+def find_modes(record: Record, survey: Survey, real: np.dtype, device: Device) -> Modes:
+    n, n_points = len(record.stack), record.stack.n_points
+    wanted = min(_SAMPLE, max(_SMALLEST_SAMPLE, _SAMPLE_VALUES // n_points))
+    count = record.affordable(wanted, bytes_per_value=3 * real.itemsize)
+    count = min(count, max(1, int((record.host.memory_limit / 64) ** 0.5)))  # its Gram matrix
+    # One from each of `count` equal spans, at random: even steps could alias with the flow.
+    edges = np.arange(count + 1) * n // count
+    frames = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+    sample, gaps = np.empty((count, n_points), real), np.zeros((count, n_points), bool)
+
+    def read(span: slice) -> None:
+        sample[span], excluded = survey.fluctuation(record.read(frames[span]), real)
+        if excluded is not None:
+            gaps[span] = excluded & ~survey.missing
+
+    with stage("find modes"):
+        map_parallel(read, spans(count, record.chunk))
+        if 3 * sample.nbytes > device.memory_limit:
+            device = record.host
+        modes = _pod(device.put(sample), n)
+        for _ in range(_GAP_REFITS if gaps.any() else 0):
+            for span in spans(count, record.chunk):
+                modes.fill(sample[span], gaps[span])
+            modes = _pod(device.put(sample), n)
+    return modes
+
+
+def _pod(sample: Array, n_snapshots: int) -> Modes:
+    xp, (count, n_points) = array_module(sample), sample.shape
+    tall = count > n_points
+    energies, vectors = xp.linalg.eigh(sample.T @ sample if tall else sample @ sample.T)
+    energies = to_host(energies)[::-1]
+    resolved = int(np.count_nonzero(energies > 16 * np.finfo(sample.dtype).eps * energies[0]))
+    rank = min(resolved, highest_rank(n_points), max(1, len(energies) // 2))
+    leading = xp.ascontiguousarray(vectors[:, ::-1][:, :rank].T)
+    weights = np.sqrt(energies[:rank])
+    shapes = to_host(leading if tall else (leading / xp.asarray(weights[:, None])) @ sample)
+    n_clear = np.count_nonzero(energies[:rank] > _ABOVE_NOISE * np.median(energies))
+    return Modes(shapes, weights * (n_snapshots / count) ** 0.5, int(n_clear))

@@ -1,0 +1,150 @@
+"""The steps of a compression, and the promise that what is written has been checked."""
+
+import math
+import numbers
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.arrays import working_dtype
+from gpu_dr.backend.device import select_device
+from gpu_dr.backend.memory import format_bytes
+from gpu_dr.errors import InputError, warn
+from gpu_dr.io.archive import check_archive
+from gpu_dr.io.archive.container import drafting
+from gpu_dr.io.archive.layout import DTYPES, MAX_POINTS
+from gpu_dr.io.output import check_disk_space, check_output, whole_file
+from gpu_dr.io.stack import Stack, as_stack
+from gpu_dr.workflows.compression.forecast import Forecast
+from gpu_dr.workflows.compression.measure import find_yardstick
+from gpu_dr.workflows.compression.modes import find_modes
+from gpu_dr.workflows.compression.record import Record
+from gpu_dr.workflows.compression.result import Compression
+from gpu_dr.workflows.compression.search import Goal, find_step
+from gpu_dr.workflows.compression.survey import OUTLIER_FACTOR, survey
+from gpu_dr.workflows.compression.trials import Trials
+
+_SLACK = 0.03
+_TRIALS = 6
+_MARGIN = 1 - 1e-4  # for rounding in whoever measures the error again
+_FINEST_STEP = {"float32": 1e-7, "float64": 1e-13}
+_FINEST_ERROR_IN_FLOAT32 = 1e-4
+
+
+def compress(
+    stack: Any,
+    path: str | os.PathLike[str],
+    error: float | None = None,
+    size: float | None = None,
+    *,
+    overwrite: bool = False,
+    device: str = "auto",
+    memory_limit: float | None = None,
+) -> Compression:
+    """Write the smallest archive within `error`, or the most accurate within `size` bytes.
+
+    The error is a Frobenius norm relative to the data less its mean (images: less their
+    background). Given both, the archive is made for `error` and must also fit `size`. It is
+    decoded and measured before it gets its name; if it misses a target, nothing is written.
+    """
+    stack = as_stack(stack)
+    _check_request(stack, path, error, size)
+    chosen, inputs = select_device(device, memory_limit), stack.source.files()
+    check_output(path, overwrite=overwrite, inputs=inputs)
+    record = Record.plan(stack, select_device("cpu", memory_limit))
+    tight = error is not None and error < _FINEST_ERROR_IN_FLOAT32
+    real = np.dtype(float) if tight else working_dtype(stack.dtype)
+
+    found = survey(record)
+    if found.n_outliers:
+        warn(
+            f"{found.n_outliers:,} values are infinite, or over {OUTLIER_FACTOR} times as far from "
+            "the mean as the rest. They are stored exactly, and the error is that of the rest."
+        )
+    yardstick = find_yardstick(record, found, real, chosen)
+    modes = find_modes(record, found, real, chosen)
+    steps = _FINEST_STEP[real.name], 4 * math.sqrt(len(stack) * stack.n_points)
+    if error is not None:
+        goal = Goal("error", _MARGIN * error * (yardstick.norm or 1), *steps)
+    else:
+        goal = Goal("size", float(size or 0), *steps)
+    forecast = Forecast(record, found, modes)
+    settings = forecast.choose(goal)
+    slope = forecast.slope(goal, settings)
+    del forecast
+
+    with (
+        whole_file(path, overwrite=overwrite, inputs=inputs) as partial,
+        drafting(partial.with_suffix(".draft.partial")) as draft,
+    ):
+        trials = Trials(record, found, modes, settings, draft)
+        measure = trials.error_norm if goal.figure == "error" else trials.size
+        step, met = find_step(
+            measure, goal, settings.step, slack=_SLACK, trials=_TRIALS, slope=slope
+        )
+        squares = trials.squared_errors(step)
+        reached, n_bytes = yardstick.whole(squares), trials.size(step)
+        _check_outcome(error, size, met, reached, n_bytes)
+        check_disk_space(path, n_bytes)
+        trials.publish(step, reached, partial)
+        check_archive(partial)
+
+    each = yardstick.each(squares)
+    return Compression(
+        Path(path),
+        reached,
+        worst_snapshot=int(each.argmax()),
+        worst_error=float(each.max()),
+        stored_bytes=os.path.getsize(path),
+        original_bytes=stack.nbytes,
+        n_modes=settings.rank,
+        reference=yardstick.reference,
+    )
+
+
+def _check_request(stack: Stack, path: str | os.PathLike[str], error: Any, size: Any) -> None:
+    if error is None and size is None:
+        raise InputError(
+            "Say how much may be lost: give an error, such as 0.1, or a size in bytes."
+        )
+    if error is not None and not (isinstance(error, numbers.Real) and 0 < error < 1):
+        raise InputError(
+            f"The error must lie between 0 and 1, such as 0.1 for 10%, not {error!r}. "
+            "To lose nothing, save the stack instead."
+        )
+    if size is not None and not (isinstance(size, numbers.Real) and 1 <= size < math.inf):
+        raise InputError(f"The size must be a number of bytes, such as 5e6, not {size!r}.")
+    if Path(path).suffix.lower() not in (".h5", ".hdf5"):
+        raise InputError(
+            f"An archive is an HDF5 file, but {path} is not named as one. End it in .h5."
+        )
+    if not 0 < stack.n_points <= MAX_POINTS or not len(stack):
+        raise InputError(
+            f"Data of shape {stack.shape} cannot be compressed. Give at least one snapshot, "
+            f"of 1 to {MAX_POINTS:,} values."
+        )
+    if stack.dtype.name not in DTYPES:
+        raise InputError(f"An archive cannot hold {stack.dtype}. Convert the data to float64.")
+
+
+def _check_outcome(
+    error: float | None, size: float | None, met: bool, reached: float, n_bytes: int
+) -> None:
+    if error is not None and not met:
+        raise InputError(
+            f"An error of {error:g} cannot be met: rounding alone leaves {reached:.3g}. "
+            "Nothing was written. Allow more, or save the stack to lose nothing."
+        )
+    if size is not None and n_bytes > size:
+        needs = "The smallest archive" if error is None else f"An error of {error:g}"
+        raise InputError(
+            f"A size of {size:,.0f} bytes cannot be met. {needs} takes {format_bytes(n_bytes)} "
+            f"({n_bytes:,} bytes). Nothing was written. Allow more."
+        )
+    if size is not None and reached >= 1:
+        raise InputError(
+            f"A size of {size:,.0f} bytes keeps nothing of what varies: the error would be "
+            f"{reached:.3g}. Nothing was written. Allow more."
+        )
