@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from gpu_dr.errors import GpuDrError, InputError
 
+GREATEST_COMPRESSION = 1100  # deflate cannot pass 1032 to 1
+
 
 @contextmanager
 def reading(path: str | os.PathLike[str], what: str) -> Iterator[None]:

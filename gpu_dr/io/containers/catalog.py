@@ -10,8 +10,6 @@ import numpy as np
 
 from gpu_dr.backend.device import select_device
 
-GREATEST_COMPRESSION = 1100  # deflate cannot pass 1032 to 1
-
 
 @dataclass
 class Entry:

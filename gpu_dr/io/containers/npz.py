@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gpu_dr.io.containers.catalog import GREATEST_COMPRESSION, Catalog, Entry, require_memory
+from gpu_dr.io.containers.catalog import Catalog, Entry, require_memory
 from gpu_dr.io.containers.mapped import MappedArray
 from gpu_dr.io.containers.npy import read_header
-from gpu_dr.io.damage import check_claim
+from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 _LARGE_BYTES = 2**20
