@@ -1,0 +1,91 @@
+"""Tables of x, y, u, v: plain ones, and those of DaVis, OpenPIV, PIVlab and Dantec."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from gpu_dr.errors import InputError, warn
+from gpu_dr.io.fields.assemble import assemble, check_count
+from gpu_dr.io.fields.columns import Roles, names_a_position, roles_of, tidy_unit
+from gpu_dr.io.fields.field import Field, NotAFieldError
+from gpu_dr.io.table import NotATableError, Table, parse_table
+
+_DAVIS = re.compile(
+    r"#\s*DaVis\s+\S+\s+([23])[DC][-\w ]*?vector\S*\s+\d+\s+(\d+)\s+(\d+)(.*)", re.I
+)
+_DANTEC_SIZE = re.compile(r"GridSize\W+Width=(\d+)\W+Height=(\d+)")
+_PROGRAMS = re.compile(rb"#DaVis|PIVlab|>>\*HEADER")
+
+
+def read(path: Path) -> Field:
+    try:
+        table = parse_table(path.read_bytes(), path)
+    except NotATableError as error:
+        raise NotAFieldError(str(error)) from error
+    roles = _named_roles(table) or _unnamed_roles(table)
+    if davis := _DAVIS.search(table.preamble):
+        check_count(path, int(davis[2]) * int(davis[3]), len(table))
+    if dantec := _DANTEC_SIZE.search(table.preamble):
+        check_count(path, int(dantec[1]) * int(dantec[2]), len(table))
+    # OpenPIV's rule asks for its header, which a file without one is given here.
+    header = table.preamble if table.names else f"{table.preamble} {' '.join(roles.keys)}"
+    return assemble(table.numbers, roles, header, path)
+
+
+def starts_field(start: bytes, path: Path) -> bool:
+    """Whether these first bytes of a file could begin a vector table."""
+    try:
+        table = parse_table(start[: start.rfind(b"\n")], path)
+        if _named_roles(table):
+            return True
+    except (NotATableError, NotAFieldError):
+        return len(table_start := start.lstrip()) == 0 or bool(_PROGRAMS.match(table_start))
+    except InputError:  # rows of unequal length: a damaged field, or prose with numbers in it
+        lines = start.splitlines()
+        return 2 * sum(not re.search(rb"[a-df-mo-z]", line) for line in lines) > len(lines)
+    # Unlike the columns of a log, x and y each repeat their values.
+    repeats = [len(np.unique(column)) < len(table) for column in table.columns[:2]]
+    return any(repeats)
+
+
+def _named_roles(table: Table) -> Roles | None:
+    """None for a table whose columns can only be told by their order."""
+    names, width = tuple(table.names or ()), len(table.columns)
+    if names and (roles := roles_of(names)):
+        return roles
+    if (davis := _DAVIS.search(table.preamble)) and width >= 2 + (count := int(davis[1])):
+        first = 3 if count == 3 and width > 5 and np.ptp(table.numbers(2)) == 0 else 2
+        units = [tidy_unit(unit) for unit in re.findall(r'"([^"]*)"', davis[4])[1::2]] or [None]
+        return Roles(0, 1, tuple(range(first, first + count)), (), units[-1], units[0])
+    if width < 4 or names_a_position(names) or not all(map(table.is_numeric, (0, 1))):
+        found = f"the columns {', '.join(names)[:300]}" if names else f"{width} unnamed columns"
+        raise NotAFieldError(
+            f"{table.path} has {found}, but a vector field needs x, y, u and v. "
+            "Name them so in a header line."
+        )
+    return None
+
+
+def _unnamed_roles(table: Table) -> Roles:
+    """x, y, u, v by position, and a last column that can only be OpenPIV's or PIVlab's flag."""
+    width, roles = len(table.columns), Roles(0, 1, (2, 3))
+    if table.names:
+        warn(f"The columns {', '.join(table.names[:4])} are taken for x, y, u and v.")
+    if width == 4:
+        return roles
+    if width == 6 and np.ptp(table.numbers(2)) == 0 and np.ptp(table.numbers(5)) > 0:
+        return replace(roles, components=(3, 4, 5))
+    x = table.numbers(0)
+    y_fastest = len(x) > 1 and x[0] == x[1]
+    flags = table.columns[4 if y_fastest else -1]
+    if y_fastest and np.isin(flags, (0, 1, 2, 3)).all() and np.mean(flags == 1) > 0.25:
+        return replace(roles, keys=("x", "y", "u", "v", "typevector"))
+    if not y_fastest and width <= 6 and np.isin(flags, (0, 1)).all() and np.mean(flags) < 0.5:
+        return replace(roles, keys=("x", "y", "u", "v", "s2n")[: width - 1] + ("mask",))
+    warn(
+        f"A table of {width} columns does not name them, so only the first four are read, as x, y, "
+        'u and v. To read w as well, add a header line such as "x y u v w".'
+    )
+    return roles
