@@ -10,6 +10,7 @@ from tests.cuda.emulator import ORDERS
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail without a real GPU")
+    parser.addoption("--no-memory-pool", action="store_true", help="for compute-sanitizer")
 
 
 def pytest_configure(config):
@@ -17,6 +18,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "kernel: checks a kernel in several thread orders")
     if config.getoption("--require-gpu", False) and not the_gpu.IS_REAL:
         raise pytest.UsageError(f"No GPU can be used: {the_gpu.OBSTACLE}.")
+    if config.getoption("--no-memory-pool", False) and the_gpu.IS_REAL:
+        import cupy
+
+        cupy.cuda.set_allocator(None)  # an overrun within the pool would pass for a valid access
 
 
 def pytest_report_header():

@@ -1,18 +1,21 @@
-"""Whether a GPU can be used, and how much of its memory is free."""
+"""Whether a GPU can be used, what it is, and how much of its memory is free."""
 
 import functools
 import logging
+
+from gpu_dr.backend import first_use
 
 NOT_INSTALLED = "CuPy is not installed (install the cuda12 or cuda13 extra)"
 
 
 def obstacle() -> str | None:
     """Why no GPU can be used, or None if one can."""
-    return driver_obstacle()
+    return driver_obstacle() or first_use.failure(describe())
 
 
 @functools.cache
 def driver_obstacle() -> str | None:
+    """Why CuPy sees no GPU, or None if it sees one."""
     try:
         import cupy
 
@@ -21,6 +24,8 @@ def driver_obstacle() -> str | None:
     except Exception as error:  # broken installs fail in many ways, and each means "no GPU"
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             return NOT_INSTALLED
+        if "cudaErrorInsufficientDriver" in str(error):
+            return "the NVIDIA driver is missing, or older than the installed CuPy needs"
         return f"CuPy is installed but reports: {' '.join(str(error).split())}"
     return None
 
@@ -32,7 +37,35 @@ def explain_fallback(reason: str) -> None:
         logging.getLogger("gpu_dr").warning("Using the CPU: %s.", reason)
 
 
-def free_memory() -> int:
+def describe() -> str:
+    """The current GPU and the software under it."""
     import cupy
 
-    return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+    return _describe(cupy.cuda.runtime.getDevice())
+
+
+@functools.cache
+def _describe(gpu: int) -> str:
+    import cupy
+
+    runtime = cupy.cuda.runtime
+    properties = runtime.getDeviceProperties(gpu)
+    driver, toolkit = (
+        f"{version // 1000}.{version % 1000 // 10}"
+        for version in (runtime.driverGetVersion(), runtime.runtimeGetVersion())
+    )
+    return (
+        f"{properties['name'].decode()} (GPU {gpu}, sm_{properties['major']}{properties['minor']}, "
+        f"driver for CUDA {driver}, runtime {toolkit}, CuPy {cupy.__version__})"
+    )
+
+
+def free_memory() -> int:
+    """Bytes that CuPy can still hand out on the current GPU, within its pool's limit."""
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+    if limit := pool.get_limit():
+        free = min(free, max(0, limit - pool.used_bytes()))
+    return int(free)

@@ -1,13 +1,16 @@
 """One pass over the data: a picklable function mapped over blocks, and its results collected."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.stages import stage
+from gpu_dr.backend.memory import free_host_memory
+from gpu_dr.backend.stages import Stage, stage
 from gpu_dr.backend.threads import map_ahead, single_threaded_blas, spans, thread_count
 from gpu_dr.errors import MemoryLimitError
 
@@ -19,6 +22,10 @@ class Part:
     frames: slice
     points: slice
     axis: Literal["frames", "points"]
+
+    @property
+    def size(self) -> int:
+        return (self.frames.stop - self.frames.start) * (self.points.stop - self.points.start)
 
     def halves(self) -> list["Part"]:
         """Two smaller parts, or none if this is a single frame or point."""
@@ -40,6 +47,7 @@ def point_parts(n_frames: int, n_points: int, step: int) -> list[Part]:
 
 Reader: TypeAlias = Callable[[slice, slice], Array]
 BlockFunction: TypeAlias = Callable[[Array, Part], Any]
+_Results: TypeAlias = Generator[tuple[Part, int, Any], None, None]
 
 
 def blocks_in_flight() -> int:
@@ -58,41 +66,66 @@ def map_reduce(
     """Call `collect(part, function(block, part))` for each part, in order.
 
     Blocks reach `function` on the device, in their own dtype, and must not be written to or
-    kept. A part may be halved when the GPU runs out of memory, so trust the part that is passed.
+    kept. When the GPU runs out of memory, `function` is called again on halves of the part: so
+    trust the part that is passed, and add up results in `collect`, which is never repeated.
     """
     on_cpu_threads = not device.is_gpu and len(parts) > 1
     run = _run_on_gpu if device.is_gpu else _run_on_cpu
     with (
         stage(name, total=len(parts)) as running,
         single_threaded_blas() if on_cpu_threads else nullcontext(),
+        closing(run(function, read, parts, running)) as results,
     ):
-        for part, n_bytes, result in run(function, read, parts):
+        for part, n_bytes, result in results:
             collect(part, result)
+            del result  # it may be as large as the next
             running.done += 1
             running.bytes_read += n_bytes
-            running.bytes_moved += n_bytes * device.is_gpu
 
 
 def _run_on_cpu(
-    function: BlockFunction, read: Reader, parts: Sequence[Part]
-) -> Iterator[tuple[Part, int, Any]]:
+    function: BlockFunction, read: Reader, parts: Sequence[Part], running: Stage
+) -> _Results:
     def run(part: Part) -> tuple[Part, int, Any]:
         block = to_host(read(part.frames, part.points))
         return part, block.nbytes, function(block, part)
 
-    return map_ahead(run, parts) if len(parts) > 1 else map(run, parts)
+    yield from map_ahead(run, parts) if len(parts) > 1 else map(run, parts)
 
 
 def _run_on_gpu(
-    function: BlockFunction, read: Reader, parts: Sequence[Part]
-) -> Iterator[tuple[Part, int, Any]]:
+    function: BlockFunction, read: Reader, parts: Sequence[Part], running: Stage
+) -> _Results:
     import cupy
 
-    blocks = map_ahead(lambda part: read(part.frames, part.points), parts)
-    for part, block in zip(parts, blocks, strict=True):
+    from gpu_dr.backend.streaming import stream_blocks
+
+    left = deque(parts)
+    while left:
+        blocks = stream_blocks(
+            lambda part: read(part.frames, part.points), list(left), _reading_threads(left)
+        )
         try:
-            yield part, block.nbytes, function(cupy.asarray(block), part)
+            with closing(blocks):
+                for block, was_uploaded in blocks:
+                    running.bytes_moved += block.nbytes * was_uploaded
+                    yield left[0], block.nbytes, function(block, left[0])
+                    left.popleft()
+                    del block
         except cupy.cuda.memory.OutOfMemoryError as error:
-            if not part.halves():
-                raise MemoryLimitError(f"The GPU is out of memory: {error}") from error
-            yield from _run_on_gpu(function, read, part.halves())
+            if not any(part.halves() for part in islice(left, 2)):  # the two on the GPU
+                raise MemoryLimitError(
+                    f"The GPU is out of memory even for one {left[0].axis[:-1]} at a time. "
+                    f'{error} Free some of its memory, or use device="cpu".'
+                ) from error
+            block = None
+            left = deque(half for part in left for half in part.halves() or [part])
+            running.total = running.done + len(left)
+
+
+def _reading_threads(parts: Sequence[Part]) -> int:
+    """Blocks are sized for the GPU, which may have more memory than the host."""
+    if len(parts) == 1:
+        return 1
+    decoded_and_pinned = 2 * 8 * max(1, *(part.size for part in parts))
+    return max(1, min(thread_count(), free_host_memory() // decoded_and_pinned - 3))

@@ -14,7 +14,6 @@ if not IS_REAL:
 
     standin.install()
     machine = standin.machine
-    cuda.driver_obstacle.cache_clear()
 
 cuda.obstacle = lambda: cuda.NOT_INSTALLED
 

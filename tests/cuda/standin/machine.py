@@ -4,8 +4,6 @@ import threading
 import weakref
 from collections import Counter
 
-import numpy as np
-
 from tests.cuda.standin.real import real
 
 TOTAL_MEMORY = 2 * 10**9
@@ -27,8 +25,19 @@ class Allocation:
     __slots__ = ("n_bytes", "owner", "queue", "tick")
 
 
+class PinnedMemory(bytearray):
+    pass
+
+
+def _owner_of(values):
+    """The array that a view looks into."""
+    while hasattr(values.base, "base"):
+        values = values.base
+    return values
+
+
 class Machine:
-    """`counts` holds uploads, downloads, their bytes, syncs, launches and pinned_allocations."""
+    """`counts` tallies transfers, their bytes, syncs, launches and pinned allocations."""
 
     def __init__(self):
         self.lock = threading.RLock()
@@ -37,7 +46,6 @@ class Machine:
         self._allocations = {}
         self._host_clock = Counter()
         self._per_thread = threading.local()
-        self.pinned = weakref.WeakSet()
         self.reset(present=False)
 
     def reset(self, present):
@@ -69,10 +77,7 @@ class Machine:
 
     def allocation_of(self, values):
         """The allocation behind a NumPy array, charged to the pool when first seen."""
-        while isinstance(base := getattr(values, "base", None), np.ndarray) or hasattr(
-            base, "base"
-        ):
-            values = base
+        values = _owner_of(values)
         key = id(values)
         with self.lock:
             if key not in self._allocations:
@@ -99,13 +104,14 @@ class Machine:
             queue.clock[last], self._host_clock[last]
         ):
             raise StreamRace("Two streams use an array with no event between them.")
-        queue.clock[queue] += 1
-        allocation.queue, allocation.tick = queue, queue.clock[queue]
+        with self.lock:
+            queue.clock[queue] += 1
+            allocation.queue, allocation.tick = queue, queue.clock[queue]
 
     def start_upload(self, source, queue):
         """Only a copy from pinned memory goes on after the call returns."""
         self.counts.update(uploads=1, uploaded_bytes=source.nbytes)
-        if any(memory.holds(source) for memory in self.pinned):
+        if isinstance(_owner_of(source).base, PinnedMemory):
             self.counts["pinned_uploads"] += 1
             with self.lock:
                 self._copies_under_way.append((queue, queue.clock[queue], source, source.tobytes()))

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
+from time import perf_counter
 
 import numpy as np
 
 from tests.cuda import emulator
 from tests.cuda.standin.array import ndarray, unwrap
-from tests.cuda.standin.machine import TOTAL_MEMORY, Queue, machine
+from tests.cuda.standin.machine import TOTAL_MEMORY, PinnedMemory, Queue, machine
 
 _ATTRIBUTES = {  # the smallest GPU that is supported, but for its number of multiprocessors
     "MaxSharedMemoryPerBlock": 48 * 1024,
@@ -94,8 +95,6 @@ class Event:
         self._clock, self._timed, self._time = Counter(), not disable_timing, None
 
     def record(self, stream=None):
-        from time import perf_counter
-
         self._clock = (stream or get_current_stream())._queue.clock.copy()
         self._time = perf_counter() if self._timed else None
 
@@ -107,20 +106,10 @@ def get_elapsed_time(start_event, end_event):
     return 1e3 * (end_event._time - start_event._time)
 
 
-class _PinnedMemory(bytearray):
-    __hash__ = object.__hash__
-    __eq__ = object.__eq__
-
-    def holds(self, array):
-        return np.may_share_memory(np.frombuffer(self, np.uint8), array)
-
-
 def alloc_pinned_memory(size):
     machine.require_present()
-    memory = _PinnedMemory(size)
-    machine.pinned.add(memory)
     machine.counts["pinned_allocations"] += 1
-    return memory
+    return PinnedMemory(size)
 
 
 def empty_pinned(shape, dtype=float, order="C"):

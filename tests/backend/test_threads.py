@@ -1,0 +1,67 @@
+import threading
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from gpu_dr.backend import threads
+from gpu_dr.backend.stages import stage
+
+
+@pytest.fixture(autouse=True)
+def three_threads(monkeypatch):
+    monkeypatch.setenv("GPU_DR_THREADS", "3")
+
+
+@pytest.mark.parametrize("run", [threads.map_ahead, threads.map_parallel])
+def test_items_run_at_once_and_come_back_in_order(run):
+    all_three = threading.Barrier(3, timeout=30)
+
+    def work(item):
+        all_three.wait()
+        return item, threads.thread_count()
+
+    assert list(run(work, range(9))) == [(item, 1) for item in range(9)]
+    assert threads.thread_count() == 3
+
+
+def test_reading_ahead_is_bounded():
+    items = iter(range(100))
+    results = threads.map_ahead(abs, items)
+    assert next(results) == 0
+    results.close()
+    assert next(items) == 4
+
+
+def test_spans_cover_a_length():
+    assert threads.spans(5, 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
+    assert threads.spans(2, 0.3) == [slice(0, 1), slice(1, 2)]
+    assert threads.spans(0, 2) == []
+
+
+def test_overlapping_blas_limits_are_lifted_by_the_last_to_leave():
+    def counts():
+        ours = {library.filepath for library in threads._blas().lib_controllers}
+        return {pool["num_threads"] for pool in threadpool_info() if pool["filepath"] in ours}
+
+    if not counts():
+        pytest.skip("this BLAS cannot be limited")
+    first, second = threads.single_threaded_blas(), threads.single_threaded_blas()
+    with threadpool_limits(2, "blas"):
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert counts() == {1}
+        assert counts() == {2}
+
+
+def test_stages_nest_as_nvtx_ranges_and_finish_on_errors(stages, monkeypatch):
+    import nvtx
+
+    ranges, annotate = [], nvtx.annotate
+    monkeypatch.setattr(
+        nvtx, "annotate", lambda name, **k: ranges.append(name) or annotate(name, **k)
+    )
+    with pytest.raises(KeyError), stage("outer"), stage("inner"):
+        raise KeyError
+    assert ranges == ["outer", "inner"]
+    assert [finished.name for finished in stages] == ["inner", "outer"]
