@@ -23,8 +23,8 @@ class Laser:
 def split_by_laser(stack: Stack, pairs: bool) -> list[Laser]:
     """One series of images, or those of A and of B."""
     whole = slice(0, stack.n_points)
-    declared_field = (
-        stack.metadata.components is not None or stack.kind == "fields" and stack.x is not None
+    declared_field = stack.metadata.components is not None or (
+        stack.kind == "fields" and stack.x is not None
     )
     if stack.dtype.kind == "b":
         raise InputError("These images hold only true and false. Pass the camera's grey levels.")

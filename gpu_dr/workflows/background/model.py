@@ -15,6 +15,7 @@ from gpu_dr.workflows.background import baselines, paper, robust
 from gpu_dr.workflows.background.estimate import Estimate
 from gpu_dr.workflows.background.frames import Separated
 from gpu_dr.workflows.background.lasers import Laser, split_by_laser
+from gpu_dr.workflows.background.probes import spread
 from gpu_dr.workflows.background.tracks import Sliding, Steady, Stretches, Track
 
 METHODS = ("robust", *paper.METHODS, *baselines.STATISTICS)
@@ -64,7 +65,7 @@ class Background:
         chosen: Any = slice(None)
         if self._follows_drift(n_frames):  # further frames could resemble any part of it
             most = self.window if self.method in baselines.STATISTICS else robust.FITTED_FRAMES
-            chosen = robust.spread(n_frames, max(most or 0, 2 * self._fixed_count + 2))
+            chosen = spread(n_frames, max(most or 0, 2 * self._fixed_count + 2))
         self._estimates = [self._fitter(device)(laser.frames[chosen]) for laser in lasers]
         self._fitted, self.frame_shape_ = stack, stack.shape[-2:]
         return self
@@ -172,7 +173,7 @@ class Background:
             raise InputError("A saved Background holds no frames. Pass the images to clean.")
         stack = self._fitted if images is None else as_stack(images)
         assert stack is not None
-        lasers = split_by_laser(stack, self.pairs or len(estimates) == 2 and stack.ndim == 4)
+        lasers = split_by_laser(stack, self.pairs or (len(estimates) == 2 and stack.ndim == 4))
         if stack.shape[-2:] != self.frame_shape_ or len(lasers) != len(estimates):
             kinds = ("single frames", "pairs")
             raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 from gpu_dr.errors import InputError
 
 MOST_MODES = 32
-_FRAMES_PER_MODE = 4
+_FRAMES_PER_MODE = 3
 _LOOK_AHEAD = 5
 _STANDS_OUT = 1.5  # in energy, over the mode `_LOOK_AHEAD` places on
 _ROUNDING = 1e-12  # of the leading energy

@@ -1,0 +1,81 @@
+"""Fitting the history of each pixel with given temporal modes."""
+
+from dataclasses import dataclass
+
+from gpu_dr.backend.arrays import Array, array_module, working_dtype
+from gpu_dr.ops.robust_fit import RobustFit, robust_fit, without_outliers
+
+REACH = 4  # pixels to either side that a guess looks at
+_HIGH_LEVERAGE = 0.3
+_CLEARLY_MORE = 0.25  # of the frames
+
+
+@dataclass(frozen=True, eq=False)
+class PixelFitter:
+    basis: Array  # (frames, modes), orthonormal
+    ceiling: float
+    resolution: float
+    compiled: bool
+
+    @property
+    def needs_guess(self) -> bool:
+        """Whether some frame weighs so much that a fit can bend to its particles and stay there."""
+        return float((self.basis**2).sum(axis=1).max()) > _HIGH_LEVERAGE
+
+    def fit(self, samples: Array, guess: Array | None) -> RobustFit:
+        """From `guess` where there is one, unless the plain start explains clearly more frames.
+
+        It does on a thin reflection, which the guess takes for a particle.
+        """
+        xp = array_module(samples)
+        problem = samples, self.basis, self._ceilings(), self.resolution
+        plain = robust_fit(*problem, compiled=self.compiled)
+        if guess is None:
+            return plain
+        guessed = robust_fit(*problem, guess=guess, compiled=self.compiled)
+
+        def explained(fit: RobustFit) -> Array:
+            light = xp.minimum(self.basis @ fit.coefficients, self.ceiling)
+            return (xp.abs(samples - light) < 2 * plain.noise).sum(axis=0)
+
+        better = explained(plain) - explained(guessed) > max(1, _CLEARLY_MORE * len(samples))
+        return RobustFit(*(xp.where(better, a, b) for a, b in zip(plain, guessed, strict=True)))
+
+    def cleaned(self, samples: Array, guess: Array | None) -> tuple[Array, Array]:
+        """The samples without their particles, and the noise of each pixel."""
+        fit = self.fit(samples, guess)
+        return without_outliers(samples, self.basis, self._ceilings(), fit), fit.noise
+
+    def coefficients(self, needs_guess: bool, histories: Array) -> Array:
+        """`(modes, pixels)` for a run of neighbouring pixels."""
+        xp, samples, guess = array_module(histories), gapless(histories), None
+        if needs_guess:
+            around = xp.arange(-REACH, samples.shape[1] + REACH).clip(0, samples.shape[1] - 1)
+            guess = without_spots(samples.take(around, axis=1))
+        return self.fit(samples, guess).coefficients
+
+    def _ceilings(self) -> Array:
+        return array_module(self.basis).full(len(self.basis), self.ceiling, self.basis.dtype)
+
+
+def without_spots(samples: Array) -> Array:
+    """Frames less every passing bright spot up to `REACH` pixels wide: a morphological opening.
+
+    Neighbours lie along the second axis, which loses `REACH` entries at either end.
+    """
+    xp, lasting = array_module(samples), samples.min(axis=0)
+    passing = samples - lasting
+    for extreme in (xp.minimum, xp.maximum):
+        for shift in (1, 1, 2):
+            passing = extreme(passing[:, shift:], passing[:, :-shift])
+    return passing + lasting[REACH:-REACH]
+
+
+def gapless(histories: Array) -> Array:
+    """Floats in which a sample that is not finite takes the mean of its pixel."""
+    xp = array_module(histories)
+    samples = histories.astype(working_dtype(histories.dtype), order="C")
+    if histories.dtype.kind == "f" and not (valid := xp.isfinite(samples)).all():
+        counts = xp.maximum(valid.sum(axis=0), 1).astype(samples.dtype)
+        return xp.where(valid, samples, xp.where(valid, samples, 0).sum(axis=0) / counts)
+    return samples
