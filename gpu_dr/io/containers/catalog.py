@@ -33,8 +33,29 @@ class Entry:
     def is_numeric(self) -> bool:
         return self.dtype.kind in "biuf"
 
+    @property
+    def float_dtype(self) -> np.dtype:
+        """The smallest type that holds its values and NaN."""
+        return np.result_type(self.dtype.newbyteorder("="), np.float32)
+
     def values(self) -> np.ndarray:
         return np.asarray(self.open()[(slice(None),) * len(self.shape)])
+
+
+@dataclass
+class Layer:
+    """Base of arrays that change the values of another as they are read."""
+
+    stored: Any
+    dtype: np.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape
+
+    @property
+    def chunks(self) -> tuple[int, ...] | None:
+        return getattr(self.stored, "chunks", None)
 
 
 @dataclass
@@ -68,7 +89,8 @@ class Catalog:
             if key in attrs:
                 return plain(attrs[key])
         entry = self.beside(name, key)
-        return plain(entry.values()) if entry and 0 < entry.size <= 256 else None
+        readable = entry is not None and not (self.from_matlab and entry.dtype == object)
+        return plain(entry.values()) if entry and 0 < entry.size <= 256 and readable else None
 
 
 def plain(value: Any) -> Any:

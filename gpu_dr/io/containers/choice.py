@@ -52,7 +52,7 @@ def _only_candidate(catalog: Catalog) -> str:
         name
         for name in candidates
         if name.rpartition("/")[2].lower() not in _COORDINATES
-        or (len(catalog.entries[name].shape) == most_axes > 2)
+        or (len(catalog.entries[name].shape) == most_axes > 2 and not catalog.entries[name].dims)
     ] or candidates
     if len(candidates) == 1:
         return candidates[0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_dr.io.containers.catalog import Catalog, Entry, plain
 from gpu_dr.io.containers.packed import decoded
+from gpu_dr.io.spacing import even_step
 
 TIME_NAMES = ("time", "t", "times", "frame", "frames", "snapshot", "snapshots")
 _SECONDS_IN = {
@@ -32,8 +33,13 @@ class Grid:
 
 def grid_beside(catalog: Catalog, name: str) -> Grid | None:
     """x and y from vectors, or from meshes that vary along one axis each."""
+    entry = catalog.entries[name]
+    if "coord_min" in entry.attrs and {"x", "y"} <= set(dims := entry.dims or ()):  # PIVview
+        ends = zip("xy", entry.attrs["coord_min"], entry.attrs["coord_max"], strict=False)
+        across, up = (np.linspace(a, b, entry.shape[dims.index(axis)]) for axis, a, b in ends)
+        return Grid(across, up, plain(entry.attrs.get("coord_units")), None)
     x_entry, y_entry = catalog.beside(name, "x"), catalog.beside(name, "y")
-    x, y = _numbers(x_entry), _numbers(y_entry)
+    x, y = _positions(x_entry), _positions(y_entry)
     if x is None or y is None or x_entry is None:
         return None
     units = plain(x_entry.attrs.get("units")) or catalog.fact(name, "length_units")
@@ -63,11 +69,20 @@ def time_step(catalog: Catalog, name: str, n_snapshots: int) -> float | None:
     """The step of evenly spaced times, or else a stored `dt`."""
     times = times_beside(catalog, name)
     if times is not None and len(times) == n_snapshots > 1:
-        step = float(times[-1] - times[0]) / (n_snapshots - 1)
-        even = step > 0 and np.abs(np.diff(times) - step).max() <= 0.05 * step
-        return float(f"{step:.12g}") if even else None
+        return even_step(times)
     stored = catalog.fact(name, "dt")
     return float(stored) if isinstance(stored, int | float) and 0 < stored < math.inf else None
+
+
+def _positions(entry: Entry | None) -> np.ndarray | None:
+    """Where each snapshot has its own copy, the first, if the last is the same."""
+    if entry is None or not (entry.is_numeric and entry.dims and entry.dims[0] in TIME_NAMES):
+        return _numbers(entry)
+    if len(entry.shape) < 2 or not entry.size:
+        return None
+    array, within = decoded(entry).open(), (slice(None),) * (len(entry.shape) - 1)
+    first, last = (array[slice(n, n + 1), *within] for n in (0, entry.shape[0] - 1))
+    return _numbers(Entry.of(first)) if np.array_equal(first, last) else None
 
 
 def _numbers(entry: Entry | None) -> np.ndarray | None:

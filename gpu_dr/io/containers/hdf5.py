@@ -1,5 +1,6 @@
 """HDF5, and netCDF-4, which is HDF5 with named dimensions."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,8 @@ import numpy as np
 from gpu_dr.errors import InputError
 from gpu_dr.io.containers.catalog import Catalog, Entry, plain
 from gpu_dr.io.containers.mapped import MappedArray
+from gpu_dr.io.containers.netcdf import with_conventions
+from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim
 
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 _LINKING_ATTRIBUTES = ("DIMENSION_LIST", "REFERENCE_LIST")
@@ -42,23 +45,33 @@ def read_catalog(path: Path) -> Catalog:
             for name, dataset in datasets(file)
             if not str(plain(dataset.attrs.get("NAME"))).startswith(_BARE_DIMENSION)
         }
-        return Catalog(path, entries, _attributes(file))
+        catalog = Catalog(path, entries, _attributes(file))
+    return with_conventions(catalog) if "_NCProperties" in catalog.attrs else catalog
 
 
 def datasets(file: h5py.File) -> Iterator[tuple[str, h5py.Dataset]]:
     """Every dataset of the file itself. Links to other files are not followed."""
-    names: list[str] = []
-    file.visit(names.append)
-    for name in names:
-        if not name.startswith("#") and isinstance(item := file[name], h5py.Dataset):
-            yield name, item
+    groups, seen = [("", file)], {file.id}
+    for prefix, group in groups:
+        for name in group:
+            link = group.get(name, getlink=True)
+            if name.startswith("#") or not isinstance(link, h5py.HardLink):  # MATLAB's "#refs#"
+                continue
+            if isinstance(item := group[name], h5py.Dataset):
+                yield prefix + name, item
+            elif isinstance(item, h5py.Group) and item.id not in seen:
+                seen.add(item.id)
+                groups.append((f"{prefix}{name}/", item))
 
 
 def dataset_entry(path: Path, dataset: h5py.Dataset, *, reversed_axes: bool = False) -> Entry:
     order = slice(None, None, -1 if reversed_axes else 1)
     shape = (0,) if dataset.shape is None else dataset.shape[order]
     opener = partial(_open, path, dataset.name, reversed_axes)
-    return Entry(shape, dataset.dtype, opener, _dimension_names(dataset), _attributes(dataset))
+    group = dataset.parent.attrs
+    attrs = {key: group[key] for key in ("dt", "units") if key in group and dataset.ndim > 2}
+    attrs |= _attributes(dataset)
+    return Entry(shape, dataset.dtype, opener, _dimension_names(dataset), attrs)
 
 
 def _open(path: Path, name: str, reversed_axes: bool) -> MappedArray | ChunkedArray:
@@ -66,16 +79,40 @@ def _open(path: Path, name: str, reversed_axes: bool) -> MappedArray | ChunkedAr
     with h5py.File(path, "r") as file:
         dataset = file[name]
         shape, dtype = dataset.shape[order], dataset.dtype
-        if dataset.external or dataset.is_virtual:
-            raise InputError(f"{name} in {path} keeps its values in other files. Load those.")
-        if dataset.size and not dataset.id.get_storage_size():
-            raise InputError(f"{name} in {path} has the shape {shape}, but was never written.")
+        check_stored(path, dataset, name)
         offset = dataset.id.get_offset()
         numeric = dtype.kind in "iuf"
         if offset and numeric and dataset.id.get_type() == h5py.h5t.py_create(dtype):
             return MappedArray(path, offset, shape, dtype, fortran=reversed_axes)
         chunks = dataset.chunks and dataset.chunks[order]
         return ChunkedArray(path, name, shape, dtype, chunks, reversed_axes)
+
+
+def check_stored(path: Path, dataset: h5py.Dataset, name: str) -> None:
+    """Refuse a dataset whose values this file cannot hold, before anything is allocated."""
+    if dataset.external or dataset.is_virtual:
+        raise InputError(f"{name} in {path} keeps its values in other files. Load those.")
+    stored = dataset.id.get_storage_size()
+    check_claim(path, stored, path.stat().st_size)
+    if dataset.chunks and stored:
+        # Unwritten chunks would read as zeros, as if they were measurements.
+        lengths = zip(dataset.shape, dataset.chunks, strict=True)
+        whole = dataset.id.get_num_chunks() >= math.prod(-(-n // step) for n, step in lengths)
+        whole |= "_FillValue" in dataset.attrs and dataset.nbytes <= stored * GREATEST_COMPRESSION
+    else:
+        whole = stored >= dataset.nbytes
+    if not whole:
+        raise InputError(
+            f"{name} in {path} has the shape {dataset.shape}, but not all of it was written. "
+            "The program that made the file stopped early; write it again."
+        )
+    properties = dataset.id.get_create_plist()
+    for code, _, _, label in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            raise InputError(
+                f"{name} in {path} needs the HDF5 filter {plain(label) or code}. "
+                "Install hdf5plugin and import it first, or save the file with gzip."
+            )
 
 
 def _attributes(item: h5py.HLObject) -> dict[str, Any]:

@@ -1,28 +1,17 @@
 """The netCDF conventions for missing values and for floats packed into integers."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from gpu_dr.io.containers.catalog import Entry, plain
+from gpu_dr.io.containers.catalog import Entry, Layer, plain
 
 
 @dataclass
-class DecodedArray:
-    stored: Any
-    dtype: np.dtype
+class DecodedArray(Layer):
     missing: list[float]
     scale: float
     offset: float
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.stored.shape
-
-    @property
-    def chunks(self) -> tuple[int, ...] | None:
-        return getattr(self.stored, "chunks", None)
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         stored = self.stored[index]
@@ -43,7 +32,7 @@ def decoded(entry: Entry) -> Entry:
     scale, offset = entry.attrs.get("scale_factor", 1), entry.attrs.get("add_offset", 0)
     if not missing and plain(scale) == 1 and plain(offset) == 0:
         return entry
-    dtype = np.result_type(entry.dtype.newbyteorder("="), np.float32)
+    dtype = entry.float_dtype
 
     def open_decoded() -> DecodedArray:
         return DecodedArray(entry.open(), dtype, missing, float(plain(scale)), float(plain(offset)))

@@ -61,7 +61,8 @@ def _stated_time_axis(catalog: Catalog, name: str, time_axis: int | str | None) 
     if time_axis is None:
         named = next((dims.index(word) for word in TIME_NAMES if word in dims), None)
         noted = catalog.fact(name, "kind") in get_args(Kind)  # by Stack.save, which puts time first
-        return 0 if named is None and noted else named
+        unnamed = not dims or not dims[0]
+        return 0 if named is None and noted and unnamed else named
     n_axes = len(entry.shape)
     choices = {str(axis): axis % n_axes for axis in range(-n_axes, n_axes)}
     choices |= {dim: axis for axis, dim in enumerate(dims)}
@@ -99,7 +100,8 @@ def _likely_time_axis(
 ) -> int | None:
     """The first axis that is not the grid's, unless the file says otherwise. None: one snapshot."""
     shape = catalog.entries[name].shape
-    free = [axis for axis in range(len(shape)) if axis not in plane]
+    dims = catalog.entries[name].dims or ("",) * len(shape)
+    free = [n for n, dim in enumerate(dims) if n not in plane and dim not in ("component", "pulse")]
     times = times_beside(catalog, name)
     timed = [axis for axis in free if times is not None and shape[axis] == len(times)]
     if timed and (plane or catalog.from_matlab):

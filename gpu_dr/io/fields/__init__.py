@@ -4,12 +4,17 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from gpu_dr.errors import InputError
+from gpu_dr.io.containers.arranged import UnpackedSource
 from gpu_dr.io.damage import reading
 from gpu_dr.io.fields import tecplot, text, vc7
 from gpu_dr.io.fields.field import Field, NotAFieldError
 from gpu_dr.io.fields.grid import same_grid
 from gpu_dr.io.fields.tecplot_header import is_tecplot, zones_of
+from gpu_dr.io.source import FillingSource
+from gpu_dr.io.stack import Metadata, Stack
 
 __all__ = [
     "SUFFIXES",
@@ -17,6 +22,7 @@ __all__ = [
     "NotAFieldError",
     "count_fields",
     "holds_field",
+    "open_fields",
     "read_field",
     "read_fields",
 ]
@@ -40,9 +46,37 @@ def read_fields(path: str | os.PathLike[str], numbers: Iterable[int] | None = No
             fields, numbers = tecplot.read(path, numbers), None
         else:
             fields = [text.read(path)]
-        if not all(same_grid(fields[0].metadata, field.metadata) for field in fields[1:]):
-            raise InputError(f"{path} holds fields on different grids. Export each grid alone.")
+        for field in fields[1:]:
+            _check_same_grid(path, fields[0].metadata, field)
         return fields if numbers is None else [fields[number] for number in numbers]
+
+
+def open_fields(path: str | os.PathLike[str]) -> Stack:
+    """The file as a stack. Of several fields, only the first is parsed until more are read."""
+    path = Path(path).absolute()
+    first, count = read_field(path), count_fields(path)
+    if count == 1:
+        return Stack(UnpackedSource(first.values[None], path), first.metadata)
+    return Stack(_FieldsOfFile(path, first, count), first.metadata)
+
+
+class _FieldsOfFile(FillingSource):
+    def __init__(self, path: Path, first: Field, count: int) -> None:
+        self.path, self.metadata = path, first.metadata
+        self.shape, self.dtype = (count, *first.values.shape), first.values.dtype
+
+    def files(self) -> list[Path]:
+        return [self.path]
+
+    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
+        for row, field in zip(out, read_fields(self.path, frames.tolist()), strict=True):
+            _check_same_grid(self.path, self.metadata, field)
+            row[...] = field.values.reshape(-1)[points]
+
+
+def _check_same_grid(path: Path, expected: Metadata, field: Field) -> None:
+    if not same_grid(expected, field.metadata):
+        raise InputError(f"{path} holds fields on different grids. Export each grid alone.")
 
 
 def count_fields(path: str | os.PathLike[str]) -> int:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gpu_dr.io.fields.columns import Roles, name_and_unit, roles_of
 from gpu_dr.io.fields.field import Field, NotAFieldError
 from gpu_dr.io.fields.tecplot_header import Zones, zones_of
 from gpu_dr.io.spacing import even_step
-from gpu_dr.io.stack import Metadata
+from gpu_dr.io.stack import Kind, Metadata
 from gpu_dr.io.table import read_delimited, to_text
 from gpu_dr.io.table_layout import NUMBER
 
@@ -35,7 +36,7 @@ def read(path: Path, numbers: Iterable[int] | None) -> list[Field]:
 def _field(path: Path, zones: Zones, number: int) -> Field:
     zone = zones.all[number]
     dtype = np.float64 if "DOUBLE" in zone.settings.get("DT", "").upper() else np.float32
-    if "SNAPSHOTSHAPE" in zones.all[0].settings:
+    if zones.notes:
         return _as_saved(_columns(path, zones, number, "POINT"), zones)
     roles = roles_of(_with_units(zones)) if zones.variables else Roles(0, 1, (2, 3))
     if roles is None:
@@ -142,17 +143,20 @@ def _values(body: bytes, path: Path) -> np.ndarray:
 
 def _time_step(zones: Zones) -> float | None:
     """From the zones' times. Insight's MicrosecondsPerDeltaT is between pulses, and not used."""
-    if (stated := zones.all[0].settings.get("TIMESTEP")) and "KIND" in zones.all[0].settings:
-        return float(stated) if 0 < float(stated) < math.inf else None
+    if zones.notes:
+        stated = float(zones.notes.get("TIMESTEP", "nan"))
+        return stated if 0 < stated < math.inf else None
     times = [zones.all[number].settings.get("SOLUTIONTIME", "nan") for number in zones.fields]
     return even_step(np.array(times, float))
 
 
 def _as_saved(columns: dict[int, np.ndarray], zones: Zones) -> Field:
-    """Snapshots other than u, v and w on a grid, which `Stack.save` describes in the header."""
-    noted = zones.all[0].settings
+    """A snapshot of any kind, exactly as it was when `Stack.save` described it in the header."""
+    noted = zones.notes
     shape = tuple(int(length) for length in noted["SNAPSHOTSHAPE"].split())
     x, y, *planes = columns.values()
+    if noted["KIND"] not in get_args(Kind):
+        raise ValueError("its kind of snapshot is unknown")
     on_grid = noted["GRID"] == "physical"
     metadata = Metadata(
         noted["KIND"],  # type: ignore[arg-type]

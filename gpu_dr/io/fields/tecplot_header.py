@@ -5,6 +5,7 @@ import math
 import mmap
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from gpu_dr.errors import InputError
@@ -56,6 +57,11 @@ class Zones:
     variables: tuple[str, ...]
     all: list[Zone]
     fields: list[int]  # the zones that have positions
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """What this package noted in a file that it wrote; empty for any other."""
+        return self.all[0].settings if self.header.startswith('TITLE = "gpu_dr"') else {}
 
 
 def is_tecplot(start: bytes) -> bool:
@@ -110,7 +116,7 @@ def _parse(text: str) -> tuple[tuple[str, ...], dict[str, str]]:
     variables: list[str] = []
     settings: dict[str, str] = {}
     key = ""
-    for token, following in zip(tokens, tokens[1:], strict=False):
+    for token, following in pairwise(tokens):
         if following == "=" or token.upper() in _RECORDS:
             key = token.upper()
         elif key == "VARIABLES" and token != "=":

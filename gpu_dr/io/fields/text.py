@@ -83,7 +83,7 @@ def _unnamed_roles(table: Table) -> Roles:
     if y_fastest and np.isin(flags, (0, 1, 2, 3)).all() and np.mean(flags == 1) > 0.25:
         return replace(roles, keys=("x", "y", "u", "v", "typevector"))
     if not y_fastest and width <= 6 and np.isin(flags, (0, 1)).all() and np.mean(flags) < 0.5:
-        return replace(roles, keys=("x", "y", "u", "v", "s2n")[: width - 1] + ("mask",))
+        return replace(roles, keys=("x", "y", "u", "v", *["s2n"] * (width - 5), "mask"))
     warn(
         f"A table of {width} columns does not name them, so only the first four are read, as x, y, "
         'u and v. To read w as well, add a header line such as "x y u v w".'

@@ -1,0 +1,58 @@
+"""Stacks and results in the files that other programs open: HDF5, NumPy, MATLAB and Tecplot."""
+
+import importlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from gpu_dr.backend.arrays import to_host
+from gpu_dr.errors import InputError, OutputError
+from gpu_dr.io.export.contents import Contents
+from gpu_dr.io.output import check_disk_space, check_output, whole_file
+from gpu_dr.io.source import ArraySource
+from gpu_dr.io.stack import Metadata, Stack
+
+_WRITERS = {".h5": "hdf5", ".hdf5": "hdf5", ".npy": "npy", ".mat": "matlab", ".dat": "tecplot"}
+SUFFIXES = tuple(_WRITERS)
+
+
+def write_stack(stack: Stack, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    """Stream a stack to the format that the suffix names, so that `load` gives it back."""
+    if stack.nbytes == 0:
+        raise InputError(f"The stack has the shape {stack.shape}, so there is nothing to save.")
+    contents = Contents(stack.metadata, {"snapshots": stack}, {}, are_snapshots=True)
+    _write(contents, Path(path), SUFFIXES, overwrite, stack.source.files())
+
+
+def export_results(
+    path: str | os.PathLike[str],
+    metadata: Metadata,
+    *,
+    fields: Mapping[str, np.ndarray | Stack],
+    series: Mapping[str, np.ndarray],
+    overwrite: bool = False,
+    inputs: Iterable[Path] = (),
+) -> None:
+    """Write `fields`, each (count, *snapshot shape), on their grid, and `series` beside them."""
+    stacks = {
+        name: values if isinstance(values, Stack) else Stack(ArraySource(values))
+        for name, values in fields.items()
+    }
+    arrays = {name: np.atleast_1d(to_host(values)) for name, values in series.items()}
+    sources = [*inputs, *(file for stack in stacks.values() for file in stack.source.files())]
+    suffixes = tuple(suffix for suffix in SUFFIXES if suffix != ".npy")
+    _write(Contents(metadata, stacks, arrays), Path(path), suffixes, overwrite, sources)
+
+
+def _write(
+    contents: Contents, path: Path, suffixes: tuple[str, ...], overwrite: bool, inputs: list[Path]
+) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise OutputError(f"{path} must end in one of {', '.join(suffixes)}, to name its format.")
+    writer = importlib.import_module(f"{__name__}.{_WRITERS[path.suffix.lower()]}")
+    check_output(path, overwrite=overwrite, inputs=inputs)
+    check_disk_space(path, getattr(writer, "size_of", Contents.nbytes)(contents))
+    with whole_file(path, overwrite=overwrite, inputs=inputs) as partial:
+        writer.write(contents, partial)

@@ -1,0 +1,32 @@
+"""What goes into one exported file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_dr.backend.stages import stage
+from gpu_dr.io.stack import Metadata, Stack
+
+
+@dataclass
+class Contents:
+    metadata: Metadata
+    fields: dict[str, Stack]
+    series: dict[str, np.ndarray]
+    are_snapshots: bool = False  # the one set of fields follows in time, unlike modes
+
+    def nbytes(self) -> int:
+        return sum(array.nbytes for group in (self.fields, self.series) for array in group.values())
+
+    def grid(self) -> dict[str, np.ndarray]:
+        axes = {"x": self.metadata.x, "y": self.metadata.y}
+        return {name: np.asarray(axis, float) for name, axis in axes.items() if axis is not None}
+
+
+def saved_blocks(stack: Stack, name: str) -> Iterator[tuple[slice, np.ndarray]]:
+    """The stack's blocks, with progress."""
+    with stage(f"save {name}", total=len(stack)) as running:
+        for frames, block in stack.blocks():
+            yield frames, block
+            running.done = frames.stop
