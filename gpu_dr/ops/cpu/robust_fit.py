@@ -6,9 +6,14 @@ import numpy as np
 from numba.extending import intrinsic
 
 from gpu_dr.backend.jit import compiled
-from gpu_dr.ops.cpu.lanes import LANE_BYTES, add, load, multiply, spread, store
+from gpu_dr.ops.cpu.lanes import LANE_BYTES, add, load, spread, store
 
 _FUSED = {"contract", "nsz"}
+
+
+@intrinsic
+def _times(_: Any, a: Any, b: Any) -> Any:
+    return a(a, a), lambda _, builder, __, arguments: builder.fmul(*arguments)
 
 
 @intrinsic
@@ -28,8 +33,8 @@ def _product(matrix: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         upper = lower = spread(rows.dtype.type(0))
         for inner in range(len(rows)):
             row = load(rows, inner * width)
-            upper = add(upper, multiply(spread(matrix[first, inner]), row))
-            lower = add(lower, multiply(spread(matrix[second, inner]), row))
+            upper = add(upper, _times(spread(matrix[first, inner]), row))
+            lower = add(lower, _times(spread(matrix[second, inner]), row))
         store(out, first * width, upper)
         store(out, second * width, lower)
 
@@ -47,7 +52,7 @@ def _residuals(
     total = count = zero
     for row in range(len(values)):
         value = load(values, row * width)
-        residual = add(value, multiply(load(work, row * width), spread(real(-1))))
+        residual = add(value, _times(load(work, row * width), spread(real(-1))))
         if_saturated = _if_less(residual, zero, ignored, residual)
         residual = _if_less(value, spread(ceilings[row]), residual, if_saturated)
         store(work, row * width, residual)
@@ -64,10 +69,10 @@ def _weigh(work: np.ndarray, top: float, slopes: np.ndarray, trusted: np.ndarray
     total = zero
     for row in range(len(work)):
         residual = load(work, row * width)
-        weight = add(spread(top), multiply(residual, slope))
+        weight = add(spread(top), _times(residual, slope))
         weight = _if_less(weight, one, weight, one)
         weight = _if_less(zero, weight, weight, zero)
-        store(work, row * width, multiply(weight, residual))
+        store(work, row * width, _times(weight, residual))
         total = add(total, weight)
     store(trusted, 0, total)
 
@@ -136,9 +141,9 @@ def robust_fit(
                 lengths[lane] = moving[lane] * min(real(n_rows) / trusted[lane], longest_step)
             squares = spread(real(0))
             for k in range(n_vectors):
-                change = multiply(load(lengths, 0), load(step, k * width))
+                change = _times(load(lengths, 0), load(step, k * width))
                 store(fit, k * width, add(load(fit, k * width), change))
-                squares = add(squares, multiply(change, change))
+                squares = add(squares, _times(change, change))
             store(moved, 0, squares)
             n_moving = 0
             for lane in range(width):

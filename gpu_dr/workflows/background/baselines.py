@@ -8,6 +8,7 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, array_module, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
+from gpu_dr.ops.staging import stage_for_passes
 from gpu_dr.workflows.background import pixel_passes
 from gpu_dr.workflows.background.estimate import Light, Modes
 
@@ -30,7 +31,7 @@ def fit_still(method: str, frames: Stack, device: Device) -> StillImage:
         image = total / device.xp.maximum(count, 1)
     else:
         image = device.xp.empty(frames.n_points, real)
-        frames = pixel_passes.held_if_it_fits(frames, device)
+        frames = stage_for_passes(frames, device)
         tile = _MEDIAN_SAMPLES * (64 if device.is_gpu else 1) // len(frames)
         pixel_passes.over_pixels(name, _median, frames, device, image, tile, 3 * real.itemsize)
     return StillImage(modes=image.astype(real)[None])

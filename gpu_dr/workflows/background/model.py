@@ -20,7 +20,6 @@ from gpu_dr.workflows.background.tracks import Sliding, Steady, Stretches, Track
 
 METHODS = ("robust", *paper.METHODS, *baselines.STATISTICS)
 _FEWEST_FRAMES = 3
-_ROBUST_STRETCH, _PAPER_STRETCH = 512, 1024
 _SETTINGS = ("method", "n_components", "window", "pairs", "n_neighbors")
 
 
@@ -50,18 +49,26 @@ class Background:
         self._estimates: list[Estimate] = []
         self._fitted: Stack | None = None
 
-    def fit(self, images: Any) -> Self:
-        """Learn the background. A long recording is sampled here, and followed when it is read."""
+    def check(self, images: Any) -> None:
+        """Raise what `fit` would for these settings and this shape, without reading a frame."""
         self._check_settings()
-        stack, device = as_stack(images), select_device(self.device, self.memory_limit)
+        stack = as_stack(images)
         lasers = split_by_laser(stack, self.pairs)
-        if (n_frames := len(lasers[0].frames)) < _FEWEST_FRAMES:
+        if (n_frames := len(lasers[0].frames)) < _FEWEST_FRAMES and not self.is_fitted:
             raise InputError(
                 f"A background needs at least three {'pairs' if len(lasers) > 1 else 'frames'} to "
-                f"be told from the particles, but there are only {n_frames}."
+                f"be told from the particles, but this recording has {n_frames}."
             )
         if stack.n_points == 0:
             raise InputError(f"These frames hold no pixels: their shape is {stack.shape[1:]}.")
+
+    def fit(self, images: Any) -> Self:
+        """Learn the background. A long recording is sampled here, and followed when it is read."""
+        self._estimates, self._fitted = [], None
+        stack, device = as_stack(images), select_device(self.device, self.memory_limit)
+        self.check(stack)
+        lasers = split_by_laser(stack, self.pairs)
+        n_frames = len(lasers[0].frames)
         chosen: Any = slice(None)
         if self._follows_drift(n_frames):  # further frames could resemble any part of it
             most = self.window if self.method in baselines.STATISTICS else robust.FITTED_FRAMES
@@ -84,6 +91,10 @@ class Background:
     def background(self, images: Any = None, *, dtype: Any = None) -> Stack:
         """What `transform` subtracts, as a lazy stack of floats unless `dtype` says otherwise."""
         return self._separate(images, dtype, subtract=False)
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self._estimates)
 
     @property
     def n_components_(self) -> int:
@@ -157,7 +168,7 @@ class Background:
 
     @property
     def _stretch(self) -> int:
-        return self.window or (_ROBUST_STRETCH if self.method == "robust" else _PAPER_STRETCH)
+        return self.window or (robust.STRETCH if self.method == "robust" else paper.STRETCH)
 
     def _follows_drift(self, n_frames: int) -> bool:
         if self.method in baselines.STATISTICS:

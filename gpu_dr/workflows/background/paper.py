@@ -1,1 +1,2 @@
 METHODS = ("pod", "kpca", "isomap", "lle")
+STRETCH = 1024

@@ -23,7 +23,7 @@ def spread(length: int, count: int) -> np.ndarray:
     return chosen
 
 
-def choose_probes(frames: Stack, device: Device) -> tuple[Array, float]:
+def choose_probes(frames: Stack, shape: tuple[int, ...], device: Device) -> tuple[Array, float]:
     """Flat indices of the probes, and the largest value in the frames.
 
     Half are spread over the image. The others are the brightest pixel of each cell of a grid,
@@ -38,7 +38,7 @@ def choose_probes(frames: Stack, device: Device) -> tuple[Array, float]:
     over_frames("find bright pixels", _sum_and_peak, frames, device, add)
     probes = spread(frames.n_points, _PROBES)
     if len(probes) < frames.n_points:
-        probes = np.union1d(probes[::2], _brightest(to_host(total).reshape(frames.shape[1:])))
+        probes = np.union1d(probes[::2], _brightest(to_host(total).reshape(shape)))
     return device.put(probes), max(peaks)
 
 
@@ -53,14 +53,14 @@ def read_pixels(frames: Stack, pixels: Array, device: Device) -> Array:
     return histories
 
 
-def _sum_and_peak(block: Array, _: Part) -> tuple[Array, float]:
+def _sum_and_peak(block: Array) -> tuple[Array, float]:
     xp = array_module(block)
     if block.dtype.kind == "f":
         block = xp.where(xp.isfinite(block), block, 0)
     return block.sum(axis=0, dtype=working_dtype(block.dtype)), float(block.max())
 
 
-def _take(pixels: Array, block: Array, _: Part) -> Array:
+def _take(pixels: Array, block: Array) -> Array:
     return block.take(pixels, axis=1)
 
 

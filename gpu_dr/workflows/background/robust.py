@@ -13,12 +13,14 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.io.stack import Stack
 from gpu_dr.ops.robust_fit import WORTH_COMPILING, robust_fit
+from gpu_dr.ops.staging import stage_for_passes
 from gpu_dr.workflows.background.estimate import Light, Modes
 from gpu_dr.workflows.background.pixel_fit import REACH, PixelFitter, gapless, without_spots
-from gpu_dr.workflows.background.pixel_passes import held_if_it_fits, over_pixels
+from gpu_dr.workflows.background.pixel_passes import over_pixels
 from gpu_dr.workflows.background.probes import choose_probes, read_pixels, spread
 from gpu_dr.workflows.background.rank import ModeChoice, check_mode_count, choose_modes
 
+STRETCH = 512  # frames that share their modes
 FITTED_FRAMES = 128  # of a stretch; the others need only their strengths
 _CPU_TILE, _GPU_TILE = 2080, 2**18  # pixels; a power of two would crowd the same cache sets
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 6
@@ -61,9 +63,9 @@ class RobustModes(Modes):
 def fit_robust(frames: Stack, n_components: int | str, device: Device) -> RobustModes:
     frames = frames[spread(len(frames), FITTED_FRAMES)]
     check_mode_count(n_components, len(frames), len(frames) // 2)
-    frames = held_if_it_fits(frames, device)
+    shape, frames = frames.shape[1:], stage_for_passes(frames, device)
     xp, real = device.xp, working_dtype(frames.dtype)
-    probes, largest = choose_probes(frames, device)
+    probes, largest = choose_probes(frames, shape, device)
     samples = gapless(read_pixels(frames, probes, device))
     saturates = int((samples == largest).sum()) >= _SATURATED_SAMPLES
     make_fitter = functools.partial(
