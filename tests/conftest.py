@@ -70,9 +70,9 @@ def standin(gpu):
 
 @pytest.fixture(params=["real"] if the_gpu.IS_REAL else ORDERS)
 def thread_order(request, gpu):
-    """A GPU that runs threads and blocks in each order in turn."""
+    """A GPU that runs threads and blocks in each order in turn, and looks for races."""
     if not the_gpu.IS_REAL:
-        the_gpu.machine.order = request.param
+        the_gpu.machine.order, the_gpu.machine.finds_races = request.param, True
     return request.param
 
 

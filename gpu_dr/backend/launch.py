@@ -131,7 +131,8 @@ def _pointer(value: Any, parameter: Parameter, kernel: str, gpu: int) -> Any:
 
 def _scalar(value: Any, parameter: Parameter, kernel: str) -> np.generic:
     is_float = parameter.dtype.kind == "f"
-    if not isinstance(value, (numbers.Real if is_float else numbers.Integral, np.bool_)):
+    accepted: Any = numbers.Real if is_float else numbers.Integral, np.bool_
+    if not isinstance(value, accepted):
         raise TypeError(
             f"{kernel}: {parameter.name} must be a host {parameter.dtype}, "
             f"not {type(value).__name__}."

@@ -19,8 +19,8 @@ Item = TypeVar("Item")
 @dataclass
 class _Transfer:
     block: Array
-    pinned: np.ndarray | None = None
-    source: np.ndarray | None = None  # the part of `pinned` that holds the block
+    buffer: np.ndarray | None = None
+    source: np.ndarray | None = None  # the block in `buffer`, or in the caller's pinned memory
     arrived: Any = None  # an event, unless the block was on the GPU already
 
 
@@ -72,6 +72,8 @@ class _Uploader:
         """Runs on the reading threads, as one core cannot copy as fast as the link."""
         if is_on_gpu(block):
             return _Transfer(block)
+        if block.flags.c_contiguous and block.dtype.isnative and _is_pinned(block):
+            return _Transfer(None, source=block)
         buffer = self._buffer(block.nbytes)
         source = buffer[: block.nbytes].view(block.dtype.newbyteorder("=")).reshape(block.shape)
         np.copyto(source, block)
@@ -97,16 +99,22 @@ class _Uploader:
         return transfer
 
     def recycle(self, transfer: _Transfer) -> None:
-        if transfer.pinned is not None:
+        if transfer.arrived is not None:
             transfer.arrived.synchronize()
             self._under_way.popleft()
-            self._idle_buffers.append(transfer.pinned)
+        if transfer.buffer is not None:
+            self._idle_buffers.append(transfer.buffer)
         transfer.block = None
 
     def finish(self) -> None:
         if self._under_way:
             self._copy_stream.synchronize()
             self._under_way.clear()
+
+
+def _is_pinned(block: np.ndarray) -> bool:
+    runtime = cupy.cuda.runtime
+    return bool(runtime.pointerGetAttributes(block.ctypes.data).type == runtime.memoryTypeHost)
 
 
 def _mark(stream: Any) -> Any:

@@ -95,6 +95,16 @@ def test_uploads_reuse_pinned_buffers_and_never_stall_the_gpu(gpu, standin, monk
     assert_array_equal(total.get(), DATA.sum(axis=0))
 
 
+def test_data_that_is_pinned_already_goes_straight_to_the_gpu(gpu, monkeypatch):
+    import cupyx
+
+    pinned = cupyx.empty_pinned(DATA.shape, DATA.dtype)
+    pinned[:] = DATA
+    assert_array_equal(copy_of(pinned, point_parts(*DATA.shape, 300))[0], DATA)
+    monkeypatch.setattr(cupyx, "empty_pinned", None)
+    assert_array_equal(copy_of(pinned, frame_parts(*DATA.shape, 9))[0], DATA)
+
+
 def test_a_pass_follows_the_callers_stream(gpu):
     with gpu.cuda.Stream(non_blocking=True):
         on_gpu = gpu.asarray(DATA) + 1

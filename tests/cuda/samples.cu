@@ -52,6 +52,16 @@ extern "C" __global__ void take_tickets(int* tickets, int* counter) {
     tickets[block * blockDim.x + threadIdx.x] = atomicAdd(counter, 1);
 }
 
+extern "C" __global__ void count_odd_and_even(int* out, int atomically) {
+    __shared__ int counts[2];
+    if (threadIdx.x < 2) counts[threadIdx.x] = 0;
+    __syncthreads();
+    if (atomically) atomicAdd(&counts[threadIdx.x % 2], 1);
+    else counts[threadIdx.x % 2] += 1;
+    __syncthreads();
+    if (threadIdx.x < 2) atomicCAS(&out[threadIdx.x], 0, counts[threadIdx.x]);
+}
+
 extern "C" __global__ void read_unset(float* out, int index) {
     __shared__ float cells[2];
     out[blockIdx.x] = cells[index];

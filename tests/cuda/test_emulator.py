@@ -20,9 +20,9 @@ def run(name, grid, block, *arguments, source=SOURCE, **options):
     return emulator.load(source).run(name, grid, block, arguments, **options)
 
 
-def block_sums(source, order):
+def block_sums(source, order, **options):
     values, sums = np.arange(300, dtype=np.float32), np.zeros(3, np.float32)
-    run("block_sum", (3,), (128,), values, sums, 300, source=source, order=order)
+    run("block_sum", (3,), (128,), values, sums, 300, source=source, order=order, **options)
     return np.array_equal(sums, np.add.reduceat(values, [0, 128, 256]))
 
 
@@ -33,12 +33,21 @@ def without(text):
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_a_tree_sum_is_right_in_any_order(order):
-    assert block_sums(SOURCE, order)
+    assert block_sums(SOURCE, order, races=True)
 
 
 def test_a_removed_barrier_fails():
     broken = without("__syncthreads();  // between levels")
     assert not all(block_sums(broken, order) for order in ORDERS)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_lost_update_fails_though_fibers_would_hide_it(order):
+    out = np.array([0, 5], np.int32)
+    run("count_odd_and_even", (1,), (65,), out, 1, order=order, races=True)
+    assert_array_equal(out, [33, 5])
+    with pytest.raises(KernelFault, match="race in counts"):
+        run("count_odd_and_even", (1,), (65,), out, 0, order=order, races=True)
 
 
 def test_a_removed_bounds_check_fails():

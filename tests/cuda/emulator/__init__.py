@@ -30,7 +30,7 @@ _one_at_a_time = threading.Lock()
 
 
 class KernelFault(Exception):
-    """An overrun, a misaligned access, a deadlock or a trap."""
+    """An overrun, a misaligned access, a race, a deadlock or a trap."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,17 @@ class Module:
         untouched = not any(ctypes.string_at(static.start, static.size))
         return untouched and self.library.starts_as_zero(c_void_p(static.start))
 
-    def run(self, name, grid, block, arguments, shared_bytes=0, order="shuffled", count=False):
+    def run(
+        self,
+        name,
+        grid,
+        block,
+        arguments,
+        shared_bytes=0,
+        order="shuffled",
+        count=False,
+        races=False,
+    ):
         """Launch on NumPy arrays and scalars. With `count`, give each array's `Traffic`."""
         grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
         slots = self._pack(name, arguments)
@@ -103,6 +113,7 @@ class Module:
                 regions,
                 len(regions),
                 count,
+                races,
             )
         if failure:
             raise KernelFault(f"{name}, {failure.decode()}")

@@ -16,6 +16,8 @@
 #define blockDim emulator::block_size()
 #define gridDim emulator::grid_size()
 
+#define UNCHECKED __attribute__((no_sanitize("kernel-address", "undefined")))
+
 typedef __SIZE_TYPE__ size_t;
 constexpr int warpSize = 32;
 
@@ -44,17 +46,8 @@ T shuffle(unsigned mask, T value, int source, int width) {
 
 template <class T> struct Same { typedef T type; };
 
-// Fibers switch only at barriers and exchanges, so a plain update is atomic.
-template <class T, class U>
-T replace(T* address, U value) {
-    T old = *address;
-    *address = value;
-    return old;
-}
-
 template <class... Parameters, class... Indices>
-__attribute__((no_sanitize("kernel-address", "undefined")))
-void call(void (*kernel)(Parameters...), const Bits* slots, Indices... indices) {
+UNCHECKED void call(void (*kernel)(Parameters...), const Bits* slots, Indices... indices) {
     if constexpr (sizeof...(Indices) == sizeof...(Parameters))
         kernel(*(const Parameters*)(slots + indices)...);
     else
@@ -62,8 +55,7 @@ void call(void (*kernel)(Parameters...), const Bits* slots, Indices... indices) 
 }
 
 template <class... Parameters>
-__attribute__((no_sanitize("kernel-address", "undefined")))
-int parameter_sizes(void (*)(Parameters...), int* sizes) {
+UNCHECKED int parameter_sizes(void (*)(Parameters...), int* sizes) {
     ((*sizes++ = sizeof(Parameters)), ...);
     return sizeof...(Parameters);
 }
@@ -100,19 +92,22 @@ template <class T> T __shfl_xor_sync(unsigned mask, T value, int bits, int width
     return emulator::shuffle(mask, value, emulator::lane() ^ bits, width);
 }
 
-#define ATOMIC(name, result)                                      \
-    template <class T>                                            \
-    T atomic##name(T* at, typename emulator::Same<T>::type v) {   \
-        return emulator::replace(at, result);                     \
+// Fibers switch only at barriers and exchanges, so a plain update is atomic.
+#define OPERAND typename emulator::Same<T>::type
+#define ATOMIC(name, result, ...)                                    \
+    template <class T>                                               \
+    UNCHECKED T atomic##name(T* at, ##__VA_ARGS__, OPERAND v) {      \
+        T old = *(T*)emulator::check_atomic(at, sizeof(T));          \
+        *at = result;                                                \
+        return old;                                                  \
     }
-ATOMIC(Add, *at + v) ATOMIC(Sub, *at - v) ATOMIC(Exch, v) ATOMIC(And, *at & v)
-ATOMIC(Or, *at | v) ATOMIC(Xor, *at ^ v) ATOMIC(Min, v < *at ? v : *at)
-ATOMIC(Max, v > *at ? v : *at) ATOMIC(Inc, *at >= v ? 0 : *at + 1)
+ATOMIC(Add, old + v) ATOMIC(Sub, old - v) ATOMIC(Exch, v) ATOMIC(And, old & v)
+ATOMIC(Or, old | v) ATOMIC(Xor, old ^ v) ATOMIC(Min, v < old ? v : old)
+ATOMIC(Max, v > old ? v : old) ATOMIC(Inc, old >= v ? 0 : old + 1)
+ATOMIC(CAS, old == expected ? v : old, OPERAND expected)
 #undef ATOMIC
-template <class T>
-T atomicCAS(T* at, typename emulator::Same<T>::type old, typename emulator::Same<T>::type v) {
-    return emulator::replace(at, *at == old ? v : *at);
-}
+#undef OPERAND
+#undef UNCHECKED
 
 template <class T> T __ldg(const T* at) { return *at; }
 template <class T> T __ldcg(const T* at) { return *at; }

@@ -5,6 +5,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include "races.h"
 #include "scheduler.h"
 #include "traffic.h"
 
@@ -14,16 +15,18 @@ alignas(128) static char dynamic_memory[256 * 1024];
 void* dynamic_shared() { return dynamic_memory; }
 
 static Region *regions, *regions_end;
-static bool counting;
+static bool counting, finding_races;
 
 static inline void check(size_t address, size_t width, size_t alignment, const char* verb,
-                         void* instruction) {
+                         void* instruction, bool is_atomic = false) {
     if (address - (size_t)stacks[block.current] < stack_bytes) return;
     for (Region* region = regions; region < regions_end; ++region) {
         size_t offset = address - region->start;
         if (offset >= region->size || offset + width > region->size) continue;
         if (address & (alignment - 1))
             fail("misaligned %s of %zu bytes in %s", verb, width, region->name);
+        if (finding_races && region->is_shared)
+            look_for_race(address, width, region->name, is_atomic);
         if (counting) note_access(region, address, width, instruction);
         return;
     }
@@ -36,6 +39,11 @@ static inline void check(size_t address, size_t width, size_t alignment, const c
          address - nearest->start, nearest->name, nearest->size);
 }
 
+void* check_atomic(void* address, int width) {
+    check((size_t)address, width, width, "atomic update", __builtin_return_address(0), true);
+    return address;
+}
+
 }  // namespace emulator
 
 using namespace emulator;
@@ -44,11 +52,13 @@ using namespace emulator;
 extern "C" const char* run_grid(void (*kernel)(const Bits*), const Bits* arguments,
                                 const uint3* grid_and_block, const int* thread_order,
                                 const long long* block_order, Region* memory, int n_regions,
-                                bool count_traffic) {
+                                bool count_traffic, bool find_races) {
     block.kernel = kernel, block.arguments = arguments;
     uint3 grid = block.grid_size = grid_and_block[0];
     block.size = grid_and_block[1];
     regions = memory, regions_end = memory + n_regions, counting = count_traffic;
+    finding_races = find_races;
+    histories.clear();
     arrange_threads(thread_order);
     failure[0] = 0;
 #ifdef __x86_64__

@@ -24,6 +24,7 @@ __attribute__((const)) void* dynamic_shared();
 
 int barrier(bool vote);  // gives the number of votes
 Exchanged exchange(unsigned mask, Bits value, int source_lane);
+void* check_atomic(void* address, int width);
 [[noreturn]] void fail(const char* format, ...);
 
 }  // namespace emulator

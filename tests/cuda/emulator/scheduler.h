@@ -23,6 +23,7 @@ struct Thread {
 
 struct Warp {
     unsigned alive, waiting;
+    Bits exchanges;
 };
 
 static struct {
@@ -96,6 +97,7 @@ static void release_lanes_if_complete(int warp_index, unsigned mask) {
         block.ready[block.n_ready++] = 32 * warp_index + lane;
     }
     warp.waiting &= ~members;
+    ++warp.exchanges;
 }
 
 int barrier(bool vote) {

@@ -25,10 +25,6 @@ class Allocation:
     __slots__ = ("n_bytes", "owner", "queue", "tick")
 
 
-class PinnedMemory(bytearray):
-    pass
-
-
 def _owner_of(values):
     """The array that a view looks into."""
     while hasattr(values.base, "base"):
@@ -44,6 +40,7 @@ class Machine:
         self.default_queue = Queue()
         self.used = 0
         self._allocations = {}
+        self.pinned = {}  # the size at each address
         self._host_clock = Counter()
         self._per_thread = threading.local()
         self.reset(present=False)
@@ -52,6 +49,7 @@ class Machine:
         self.present = present
         self.counts = Counter()
         self.order = "shuffled"
+        self.finds_races = False
         self.traffic = None  # a list here collects (kernel name, traffic) for each launch
         self.limit = 0
         self.peak = self.used
@@ -108,10 +106,13 @@ class Machine:
             queue.clock[queue] += 1
             allocation.queue, allocation.tick = queue, queue.clock[queue]
 
+    def is_pinned(self, address):
+        return any(0 <= address - start < size for start, size in self.pinned.copy().items())
+
     def start_upload(self, source, queue):
         """Only a copy from pinned memory goes on after the call returns."""
         self.counts.update(uploads=1, uploaded_bytes=source.nbytes)
-        if isinstance(_owner_of(source).base, PinnedMemory):
+        if self.is_pinned(source.ctypes.data):
             self.counts["pinned_uploads"] += 1
             with self.lock:
                 self._copies_under_way.append((queue, queue.clock[queue], source, source.tobytes()))

@@ -1,14 +1,16 @@
 """Streams, events, pinned memory, the memory pool, and kernels that run on the emulator."""
 
 import math
+import weakref
 from collections import Counter
 from time import perf_counter
+from types import SimpleNamespace
 
 import numpy as np
 
 from tests.cuda import emulator
 from tests.cuda.standin.array import ndarray, unwrap
-from tests.cuda.standin.machine import TOTAL_MEMORY, PinnedMemory, Queue, machine
+from tests.cuda.standin.machine import TOTAL_MEMORY, Queue, machine
 
 _ATTRIBUTES = {  # the smallest GPU that is supported, but for its number of multiprocessors
     "MaxSharedMemoryPerBlock": 48 * 1024,
@@ -30,6 +32,8 @@ RUNTIME = {
     "driverGetVersion": lambda: 13000,
     "runtimeGetVersion": lambda: 13000,
     "memGetInfo": lambda: (TOTAL_MEMORY - machine.used, TOTAL_MEMORY),
+    "memoryTypeHost": 1,
+    "pointerGetAttributes": lambda ptr: SimpleNamespace(type=int(machine.is_pinned(ptr))),
     "deviceSynchronize": lambda: Device().synchronize(),
 }
 
@@ -109,7 +113,10 @@ def get_elapsed_time(start_event, end_event):
 def alloc_pinned_memory(size):
     machine.require_present()
     machine.counts["pinned_allocations"] += 1
-    return PinnedMemory(size)
+    memory = np.empty(size, np.uint8)
+    machine.pinned[memory.ctypes.data] = size
+    weakref.finalize(memory, machine.pinned.pop, memory.ctypes.data)
+    return memory
 
 
 def empty_pinned(shape, dtype=float, order="C"):
@@ -168,7 +175,7 @@ class _Kernel:
         machine.counts["launches"] += 1
         counting = machine.traffic is not None
         traffic = self._module.run(
-            self.name, grid, block, values, shared_mem, machine.order, counting
+            self.name, grid, block, values, shared_mem, machine.order, counting, machine.finds_races
         )
         if counting:
             machine.traffic.append((self.name, traffic))
