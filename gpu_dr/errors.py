@@ -11,6 +11,14 @@ class InputError(GpuDrError, ValueError):
     """The data, a file or a setting cannot be used as given."""
 
 
+class RankError(InputError):
+    """More components were asked for than the data has."""
+
+    def __init__(self, message: str, available: int = 0) -> None:
+        super().__init__(message)
+        self.available = available
+
+
 class OutputError(GpuDrError, OSError):
     """A result cannot be written without harm, or without room."""
 

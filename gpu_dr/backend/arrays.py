@@ -1,5 +1,6 @@
 """Telling NumPy arrays from CuPy arrays, without importing CuPy."""
 
+import importlib
 import sys
 from typing import Any, TypeAlias
 
@@ -13,8 +14,12 @@ def is_on_gpu(array: object) -> bool:
     return cupy is not None and isinstance(array, cupy.ndarray)
 
 
+def gpu_module() -> Any:
+    return importlib.import_module("gpu_dr.backend.checked_cupy")
+
+
 def array_module(array: object) -> Any:
-    return sys.modules["cupy"] if is_on_gpu(array) else np
+    return gpu_module() if is_on_gpu(array) else np
 
 
 def to_host(array: Array) -> np.ndarray:
@@ -26,6 +31,11 @@ def beside(other: object, array: Array, dtype: Any = None) -> Array:
     if is_on_gpu(other):
         return array_module(other).asarray(array, dtype=dtype)
     return np.asarray(to_host(array), dtype=dtype)
+
+
+def as_given(array: Array, on_gpu: bool) -> Array:
+    """A result goes where its input was."""
+    return gpu_module().asarray(array) if on_gpu else to_host(array)
 
 
 def working_dtype(dtype: Any) -> np.dtype:

@@ -1,6 +1,5 @@
 """Choosing the device, and the memory budget that goes with it."""
 
-import importlib
 import math
 import numbers
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from gpu_dr.backend import cuda
-from gpu_dr.backend.arrays import Array, to_host
+from gpu_dr.backend.arrays import Array, gpu_module, to_host
 from gpu_dr.backend.memory import format_bytes, free_host_memory
 from gpu_dr.errors import DeviceError, InputError, MemoryLimitError
 
@@ -31,7 +30,7 @@ class Device:
 
     @property
     def xp(self) -> Any:
-        return importlib.import_module("cupy") if self.is_gpu else np
+        return gpu_module() if self.is_gpu else np
 
     def put(self, array: Array, dtype: Any = None) -> Array:
         """`array` on this device, copied only if it must be."""

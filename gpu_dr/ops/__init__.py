@@ -1,1 +1,5 @@
-"""Numerical steps that run on either device."""
+"""Numerical steps that run on either device. The public ones are listed in `__init__.pyi`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,281 @@
+"""The contract that all five methods share."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gpu_dr.backend.arrays import Array, as_given, is_on_gpu, to_host, working_dtype
+from gpu_dr.backend.device import Device, select_device
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import spans
+from gpu_dr.io.source import ComputedSource, Source
+from gpu_dr.io.stack import Metadata, Stack, as_stack
+from gpu_dr.methods import checks
+from gpu_dr.ops.eigen import signs_of
+from gpu_dr.ops.snapshots import Snapshots, check_not_empty
+from gpu_dr.ops.space import Space
+from gpu_dr.ops.staging import block_bytes
+
+# Takes coordinates, and which fitted snapshot each row is (or None); gives snapshots.
+Decoding = Callable[[np.ndarray, np.ndarray | None], Array]
+
+
+class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+    """Snapshots to a few coordinates, and back.
+
+    Attributes:
+        n_components_: The number of coordinates.
+        n_filled_: How many missing values were filled.
+        n_left_out_: How many points were too seldom valid to take part.
+        approximate_: Whether landmarks or `partial_fit` stood in for the exact method.
+    """
+
+    n_components: Any
+    weights: Any
+    fill: str
+    min_valid: float
+    device: str
+    memory_limit: float | None
+
+    _STORED: ClassVar[tuple[str, ...]] = (
+        *("_coordinates", "_eigenvalues", "_metadata", "_dtype", "_precision"),
+        *("n_filled_", "approximate_"),
+    )
+    _coordinates: np.ndarray
+    _eigenvalues: np.ndarray
+    _metadata: Metadata
+    _space: Space
+    _dtype: str  # of results
+    _precision: str  # of the arithmetic
+    _on_gpu = False
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the coordinates of snapshots `X`: an array, memory map, CuPy array or `Stack`."""
+        self._forget()
+        stack = X.original if isinstance(X, Snapshots) else as_stack(X)
+        check_not_empty(stack)
+        checks.gap_settings(self.fill, self.min_valid)
+        device = X.device if isinstance(X, Snapshots) else self._device()
+        self._check(stack, device)
+        try:
+            with stage(f"fit {type(self).__name__}"):
+                self._remember_training(stack)
+                data = X if isinstance(X, Snapshots) else self._prepare(stack, device)
+                self.approximate_ = False
+                self._fit(data)
+        except BaseException:
+            self._forget()
+            raise
+        if data is not X:
+            data.report_gaps()
+        self._space, self._metadata, self.n_filled_ = data.space, stack.metadata, data.n_filled
+        self._dtype, self._precision = working_dtype(stack.dtype).name, data.dtype.name
+        self._on_gpu, self._input_files = stack.source.on_gpu, stack.source.files()
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit, and return `embedding_`."""
+        return self.fit(X).embedding_
+
+    def encode(self, snapshots: Any) -> Array:
+        """The coordinates (m, n_components) of new snapshots, which may have gaps of their own."""
+        check_is_fitted(self)
+        stack = as_stack(snapshots)
+        checks.snapshot_shape(stack, self._space.shape, type(self).__name__)
+        with stage("encode"):
+            coordinates = self._encode(stack) if len(stack) else self._coordinates[:0]
+        dtype = np.result_type(self._dtype, working_dtype(stack.dtype))
+        return as_given(coordinates.astype(dtype), stack.source.on_gpu)
+
+    def transform(self, X: Any) -> Array:
+        """The same as `encode`."""
+        return self.encode(X)
+
+    def decode(self, coordinates: Any, lazy: bool = False) -> Any:
+        """Snapshots in their own shape and units; with `lazy`, as a `Stack` of any size."""
+        check_is_fitted(self)
+        z = checks.coordinates(coordinates, self.n_components_)
+        if lazy:
+            return self._lazy(z, None)
+        on_gpu, device = is_on_gpu(coordinates), self._device()
+        frame_bytes = self.n_features_in_ * np.dtype(self._dtype).itemsize
+        holder = device if on_gpu else select_device("cpu")
+        holder.require(len(z) * frame_bytes, "The decoded snapshots", "pass lazy=True")
+        decoding = self._decoding(len(z))
+        parts = spans(len(z), block_bytes(device) // (2 * frame_bytes))
+        with stage("decode"):
+            if len(parts) == 1:
+                return as_given(decoding(z, None).astype(self._dtype, copy=False), on_gpu)
+            result = holder.xp.empty((len(z), *self._space.shape), self._dtype)
+            for part in parts:
+                result[part] = holder.put(decoding(z[part], None))
+        return as_given(result, on_gpu)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The same as `decode`."""
+        return self.decode(X)
+
+    def reconstruct(self) -> Stack:
+        """The fitted snapshots as the model gives them back. None is its own neighbour."""
+        check_is_fitted(self)
+        return self._lazy(self._coordinates, np.arange(len(self._coordinates)))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the relative error of encoding and decoding `X`, for `GridSearchCV`."""
+        from gpu_dr.methods.metrics import reconstruction_error
+
+        decoded = self.decode(self.encode(X), lazy=True)
+        return -reconstruction_error(X, decoded, mean=self.mean_, device=self.device)
+
+    @property
+    def embedding_(self) -> Array:
+        """The fitted snapshots' coordinates, (n_t, n_components)."""
+        return self._result(self._coordinates)
+
+    @property
+    def eigenvalues_(self) -> Array:
+        """Of the method's own matrix, not divided by n_t. Always float64."""
+        return as_given(self._eigenvalues.copy(), self._on_gpu)
+
+    @property
+    def mean_(self) -> Array:
+        """The mean snapshot."""
+        return self._result(self._space.shaped(self._mean()[None].copy())[0])
+
+    @property
+    def n_components_(self) -> int:
+        return self._coordinates.shape[1]
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._space.reference)
+
+    @property
+    def n_left_out_(self) -> int:
+        return 0 if self._space.left_out is None else int(self._space.left_out.sum())
+
+    _n_features_out = n_components_
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write an HDF5 file from which `load_model` restores the model, needing no other file."""
+        from gpu_dr.io.model_file import write_model
+
+        check_is_fitted(self)
+        inputs = vars(self).get("_input_files", ())
+        write_model(path, type(self).__name__, self._state(), overwrite=overwrite, inputs=inputs)
+
+    def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write coordinates, mean and any modes, with grid and units, as .h5, .mat or .dat."""
+        from gpu_dr.io.export import export_results
+
+        check_is_fitted(self)
+        fields, series = self._exported()
+        export_results(
+            path,
+            self._metadata,
+            fields={name: to_host(array) for name, array in fields.items()},
+            series={name: to_host(array) for name, array in series.items()},
+            overwrite=overwrite,
+            inputs=vars(self).get("_input_files", ()),
+        )
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = cls(**state["settings"])
+        model._space = Space(**state["space"])
+        for name in cls._STORED:
+            setattr(model, name, state[name.strip("_")])
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_space")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @abstractmethod
+    def _check(self, stack: Stack, device: Device) -> None:
+        """Refuse settings and sizes that cannot work, before any data is read."""
+
+    @abstractmethod
+    def _fit(self, data: Snapshots) -> None: ...
+
+    @abstractmethod
+    def _encode(self, stack: Stack) -> np.ndarray: ...
+
+    @abstractmethod
+    def _decoding(self, n_rows: int) -> Decoding: ...
+
+    @abstractmethod
+    def _mean(self) -> np.ndarray:
+        """The mean snapshot, flat."""
+
+    def _remember_training(self, stack: Stack) -> None:
+        """For models that go on using the data."""
+
+    def _training_source(self) -> Source | None:
+        return None
+
+    def _exported(self) -> tuple[dict[str, Array], dict[str, Array]]:
+        series = {"embedding": self.embedding_, "eigenvalues": self.eigenvalues_}
+        return {"mean": self.mean_[None]}, series
+
+    def _state(self) -> dict[str, Any]:
+        settings = self.get_params(deep=False) | {"device": "auto", "memory_limit": None}
+        if self.weights is not None:
+            settings["weights"] = to_host(self.weights)
+        stored = {name.strip("_"): getattr(self, name) for name in self._STORED}
+        return {"settings": settings, "space": vars(self._space), **stored}
+
+    def _device(self) -> Device:
+        return select_device(self.device, self.memory_limit)
+
+    def _prepare(self, stack: Stack, device: Device) -> Snapshots:
+        return Snapshots(
+            stack, device, weights=self.weights, fill=self.fill, min_valid=self.min_valid
+        )
+
+    def _in_space(self, stack: Stack, device: Device) -> Snapshots:
+        return Snapshots.in_space(stack, device, self._space, self._precision, self._mean)
+
+    def _set_embedding(
+        self, coordinates: np.ndarray, eigenvalues: np.ndarray, following: float
+    ) -> np.ndarray:
+        """Keep the coordinates under the sign rule, and return the signs applied."""
+        checks.report_tie(eigenvalues, following)
+        signs = signs_of(coordinates)
+        self._coordinates = np.multiply(coordinates, signs, order="C")
+        self._eigenvalues = np.array(eigenvalues)
+        return signs
+
+    def _result(self, array: np.ndarray) -> Array:
+        return as_given(array.astype(self._dtype), self._on_gpu)
+
+    def _lazy(self, z: np.ndarray, selves: np.ndarray | None) -> Stack:
+        compute = partial(_decode_frames, self._decoding(len(z)), z, selves, self._dtype)
+        shape = (len(z), *self._space.shape)
+        source = ComputedSource(compute, shape, self._dtype, self._training_source())
+        if selves is None:  # other snapshots than the fitted ones: their times are unknown
+            return Stack(source, replace(self._metadata, dt=None))
+        return Stack(source, self._metadata)
+
+    def _forget(self) -> None:
+        for name in (*self._STORED, "_space", "_cache"):
+            vars(self).pop(name, None)
+
+
+def _decode_frames(
+    decoding: Decoding, z: np.ndarray, selves: np.ndarray | None, dtype: str, frames: np.ndarray
+) -> np.ndarray:
+    snapshots = decoding(z[frames], None if selves is None else selves[frames])
+    return to_host(snapshots).astype(dtype, copy=False)

@@ -1,0 +1,83 @@
+"""Checks of settings, shapes and spectra, with the same words for every method."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.arrays import to_host
+from gpu_dr.errors import InputError, RankError, warn
+from gpu_dr.io.stack import Stack
+
+_TIE = 1e-4
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+
+
+def positive_number(name: str, value: Any, below: float = math.inf) -> None:
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < below:
+        limit = "" if below == math.inf else f" and below {below:g}"
+        raise InputError(f"{name} must be a number above 0{limit}, not {value!r}.")
+
+
+def gap_settings(fill: Any, min_valid: Any) -> None:
+    if fill not in ("interpolate", "gappy"):
+        raise InputError(f'fill must be "interpolate" or "gappy", not {fill!r}.')
+    if not isinstance(min_valid, numbers.Real) or not 0 <= float(min_valid) <= 1:
+        raise InputError(f"min_valid must be a share from 0 to 1, not {min_valid!r}.")
+
+
+def component_count(n_components: Any, stack: Stack, most: int) -> None:
+    whole_number("n_components", n_components)
+    if n_components > most:
+        raise RankError(
+            f"n_components={n_components}, but only {most} are available from data of shape "
+            f"{stack.shape} (n_samples={len(stack)}, n_features={stack.n_points}). "
+            "Ask for fewer, and check that snapshots lie along the first axis.",
+            most,
+        )
+
+
+def enough_eigenvalues(wanted: int, available: int) -> None:
+    if available < wanted:
+        remedy = f"Use n_components={available}" if available else "The snapshots do not differ"
+        raise RankError(
+            f"n_components={wanted}, but only {available} are available: the other eigenvalues "
+            f"are negative, or 0 within rounding. {remedy}.",
+            available,
+        )
+
+
+def report_tie(eigenvalues: np.ndarray, following: float) -> None:
+    k = len(eigenvalues)
+    if abs(eigenvalues[-1] - following) <= _TIE * eigenvalues[-1]:
+        warn(
+            f"Eigenvalues {k} and {k + 1} are equal, as in a periodic flow, so component {k} is "
+            f"an arbitrary mix of the two. Use n_components={k + 1} to keep the pair whole."
+        )
+
+
+def snapshot_shape(stack: Stack, shape: tuple[int, ...], method: str) -> None:
+    if stack.shape[1:] != shape:
+        hint = "array[None] is one snapshot" if stack.shape == shape else "time is the first axis"
+        raise InputError(
+            f"X has {stack.n_points} features, but {method} is expecting {math.prod(shape)} "
+            f"features as input: it was fitted on snapshots of shape {shape}, and these have "
+            f"shape {stack.shape[1:]}. Mind that {hint}."
+        )
+
+
+def coordinates(z: Any, n_components: int) -> np.ndarray:
+    z = np.array(to_host(z), np.float64)
+    if z.ndim != 2 or z.shape[1] != n_components:
+        raise InputError(
+            f"Coordinates must have shape (m, {n_components}), a row a snapshot, not {z.shape}."
+        )
+    if not np.isfinite(z).all():
+        row = int(np.isfinite(z).all(axis=1).argmin())
+        raise InputError(f"Row {row} of the coordinates holds NaN or infinity. Leave it out.")
+    return z

@@ -1,0 +1,1 @@
+"""From coordinates back to snapshots. Every decoder mixes the training snapshots linearly."""

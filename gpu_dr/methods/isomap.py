@@ -1,0 +1,112 @@
+"""Isomap: classical scaling of distances along the neighbour graph."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sparse
+
+from gpu_dr.backend.arrays import Array
+from gpu_dr.backend.device import Device
+from gpu_dr.backend.threads import spans
+from gpu_dr.io.stack import Stack
+from gpu_dr.methods.decoders.base import Decoder
+from gpu_dr.methods.geodesics import Geodesics
+from gpu_dr.methods.kernel_embedding import (
+    KernelEmbedding,
+    apply_projection,
+    check_landmarks,
+    choose_landmarks,
+    embed_kernel,
+)
+from gpu_dr.methods.memory import require_matrix
+from gpu_dr.methods.nonlinear import ManifoldReduction
+from gpu_dr.ops.graph import neighbour_graph, squared_paths_through
+from gpu_dr.ops.neighbours import check_neighbour_count, nearest_neighbours
+from gpu_dr.ops.paths import path_lengths
+from gpu_dr.ops.snapshots import Snapshots
+
+_BAND_ENTRIES = 2**22
+
+
+class Isomap(ManifoldReduction):
+    """Coordinates whose distances match the shortest paths between snapshots.
+
+    Args:
+        n_components: The number of coordinates.
+        n_neighbors: Each snapshot is linked to this many nearest others.
+        n_landmarks: Find paths from this many snapshots only. The result is approximate.
+        decoder: "auto", or a decoder with your own settings.
+
+    `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
+    """
+
+    _STORED = (*ManifoldReduction._STORED, "_edges", "_landmarks", "_projection", "_offset")
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        n_neighbors: int = 10,
+        n_landmarks: int | None = None,
+        *,
+        decoder: str | Decoder = "auto",
+        weights: Any = None,
+        fill: str = "interpolate",
+        min_valid: float = 0.5,
+        device: str = "auto",
+        memory_limit: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_neighbors = n_neighbors
+        self.n_landmarks = n_landmarks
+        self.decoder = decoder
+        self.weights = weights
+        self.fill = fill
+        self.min_valid = min_valid
+        self.device = device
+        self.memory_limit = memory_limit
+
+    @property
+    def geodesics_(self) -> Geodesics:
+        """Path lengths between all fitted snapshots. Rows are computed when asked for."""
+        return Geodesics(self._graph(), self._device(), self._precision)
+
+    def _check(self, stack: Stack, device: Device) -> None:
+        super()._check(stack, device)
+        check_neighbour_count(self.n_neighbors, len(stack))
+        check_landmarks(self.n_landmarks, self.n_components)
+        require_matrix("Isomap", stack, device, self.n_landmarks)
+
+    def _embed(self, data: Snapshots) -> None:
+        self._landmarks = choose_landmarks(data.n, self.n_landmarks)
+        self.approximate_ = self._landmarks is not None
+        graph = neighbour_graph(data, *nearest_neighbours(data, self.n_neighbors))
+        self._edges = graph.data, graph.indices, graph.indptr
+        data.release_gram()
+        while (found := self._try_embedding(data)) is None:
+            continue
+        signs = self._set_embedding(found.coordinates, found.eigenvalues, found.following)
+        self._projection, self._offset = found.projection * signs, found.offset * signs
+
+    def _try_embedding(self, data: Snapshots) -> KernelEmbedding | None:
+        squared = self._paths(data, squared=True)
+        return embed_kernel(squared, self._landmarks, self.n_components, data, factor=-0.5)
+
+    def _graph(self) -> sparse.csr_array:
+        graph = sparse.csr_array(self._edges, shape=(len(self._edges[2]) - 1,) * 2)
+        graph.check_format()  # it may come from a file, and compiled code trusts it
+        return graph
+
+    def _paths(self, data: Snapshots, squared: bool) -> Array:
+        require_matrix("Isomap", data.stack, data.device, self.n_landmarks, data.dtype)
+        return path_lengths(self._graph(), data.device, data.dtype, self._landmarks, squared)
+
+    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray:
+        squared, indices = nearest_neighbours(data, self.n_neighbors, queries)
+        if "paths" not in self._cache:
+            paths = self._paths(data, squared=False)
+            self._cache["paths"] = paths if self._landmarks is None else paths.T
+        paths, results = self._cache["paths"], []
+        for band in spans(queries.n, _BAND_ENTRIES // paths.shape[1]):
+            rows = squared_paths_through(paths, indices[band], np.sqrt(squared[band]))
+            results.append(apply_projection(rows, self._projection, self._offset))
+        return np.concatenate(results)

@@ -1,0 +1,101 @@
+"""Coordinates from a kernel matrix: the step that kernel PCA and Isomap share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend.threads import spans
+from gpu_dr.errors import InputError
+from gpu_dr.methods import checks
+from gpu_dr.ops.eigen import Eigenpairs, matrix_eigenpairs, matrix_operator
+from gpu_dr.ops.snapshots import Snapshots
+
+_BAND_ENTRIES = 2**20
+# The least eigenvalue, as a share of the uncentred matrix's size, that each precision resolves.
+_RESOLVED = {"float32": 5e-6, "float64": 1e-13}
+
+
+@dataclass(frozen=True)
+class KernelEmbedding:
+    """`coordinates = kernel_rows @ projection - offset`, for fitted and new snapshots alike."""
+
+    coordinates: np.ndarray
+    eigenvalues: np.ndarray
+    following: float
+    projection: np.ndarray
+    offset: np.ndarray
+
+
+def check_landmarks(n_landmarks: Any, n_components: int) -> None:
+    if n_landmarks is not None:
+        checks.whole_number("n_landmarks", n_landmarks)
+        if n_landmarks <= n_components:
+            raise InputError(
+                f"n_landmarks={n_landmarks} is too few for n_components={n_components}. "
+                f"Use at least {n_components + 1}; some hundreds are usual."
+            )
+
+
+def choose_landmarks(n: int, n_landmarks: int | None) -> np.ndarray | None:
+    """A repeatable random choice, as even steps could fall in with the flow's period."""
+    if n_landmarks is None or n_landmarks >= n:
+        return None
+    return np.sort(np.random.default_rng(0).choice(n, n_landmarks, replace=False))
+
+
+def apply_projection(kernel_rows: Array, projection: np.ndarray, offset: Any) -> np.ndarray:
+    projection = beside(kernel_rows, projection)
+    bands = spans(len(kernel_rows), _BAND_ENTRIES // kernel_rows.shape[1])
+    parts = [to_host(kernel_rows[band].astype(np.float64) @ projection) for band in bands]
+    return np.concatenate(parts) - offset
+
+
+def embed_kernel(
+    kernel: Array,
+    landmarks: np.ndarray | None,
+    k: int,
+    data: Snapshots,
+    *,
+    centre: bool = True,
+    factor: float = 1.0,
+    landmark_rank: int = 0,
+) -> KernelEmbedding | None:
+    """Embed `factor * kernel`, which has a row for each landmark, or else for each snapshot.
+
+    Gives None, with `data` widened, where float32 cannot resolve the k-th eigenvalue.
+    """
+    square = kernel if landmarks is None else kernel[:, beside(kernel, landmarks)]
+    size = len(square)
+    means = to_host(matrix_operator(square, factor / size)(data.device.xp.ones((1, size))))[0]
+    rank = k if landmarks is None else min(max(k, landmark_rank), size - 1)
+    pairs = matrix_eigenpairs(square, rank, data.device, data.eps, centre, factor)
+    floor = _RESOLVED[data.dtype.name] * max(abs(means.sum()), pairs.values[0])
+    pairs = pairs.first(int((pairs.values > floor).sum()))
+    if len(pairs.values) < k and data.widen():
+        return None
+    checks.enough_eigenvalues(k, len(pairs.values))
+    vectors = pairs.vectors - centre * pairs.vectors.mean(axis=1, keepdims=True)
+    projection = vectors.T / np.sqrt(pairs.values)
+    offset = means @ projection * centre
+    if landmarks is None:
+        coordinates = vectors.T * np.sqrt(pairs.values)
+        return KernelEmbedding(
+            coordinates, pairs.values, pairs.following, factor * projection, offset
+        )
+    features = apply_projection(kernel.T, factor * projection, offset)
+    shift, axes = principal_axes(features, k, centre)
+    turn = axes.vectors.T
+    return KernelEmbedding(
+        features @ turn - shift @ turn,
+        *(axes.values, axes.following),
+        *(factor * projection @ turn, (offset + shift) @ turn),
+    )
+
+
+def principal_axes(features: np.ndarray, k: int, centre: bool) -> tuple[np.ndarray, Eigenpairs]:
+    """The mean and the axes of all snapshots, where the features are those of the landmarks."""
+    mean = features.mean(axis=0) * centre
+    values, vectors = np.linalg.eigh(features.T @ features - len(features) * np.outer(mean, mean))
+    return mean, Eigenpairs(values[::-1], vectors.T[::-1]).first(k)

@@ -1,0 +1,110 @@
+"""Kernel PCA with a Gaussian kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.device import Device
+from gpu_dr.backend.stages import stage
+from gpu_dr.io.stack import Stack
+from gpu_dr.methods import checks
+from gpu_dr.methods.decoders.base import Decoder
+from gpu_dr.methods.kernel_embedding import (
+    KernelEmbedding,
+    apply_projection,
+    check_landmarks,
+    choose_landmarks,
+    embed_kernel,
+)
+from gpu_dr.methods.memory import require_matrix
+from gpu_dr.methods.nonlinear import ManifoldReduction
+from gpu_dr.ops.distances import all_squared_distances, squared_distances_between
+from gpu_dr.ops.kernel_matrix import distances_to_kernel
+from gpu_dr.ops.snapshots import Snapshots
+
+_LARGEST_EXPONENT_ERROR = 1e-4
+
+
+class KernelPCA(ManifoldReduction):
+    """PCA in the space of the kernel `exp(-gamma * squared distance)`.
+
+    Args:
+        n_components: The number of coordinates.
+        gamma: The kernel's sharpness. By default it follows from `kernel_floor`; see `gamma_`.
+        kernel_floor: The kernel's value between the two snapshots that are farthest apart.
+        center: Whether to centre the kernel matrix.
+        n_landmarks: Use the kernel to this many snapshots only (Nyström). It is approximate.
+        decoder: "auto", or a decoder with your own settings.
+
+    `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
+    """
+
+    _STORED = (*ManifoldReduction._STORED, "gamma_", "_landmarks", "_projection", "_offset")
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        gamma: float | None = None,
+        kernel_floor: float = 1e-3,
+        center: bool = True,
+        *,
+        n_landmarks: int | None = None,
+        decoder: str | Decoder = "auto",
+        weights: Any = None,
+        fill: str = "interpolate",
+        min_valid: float = 0.5,
+        device: str = "auto",
+        memory_limit: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.gamma = gamma
+        self.kernel_floor = kernel_floor
+        self.center = center
+        self.n_landmarks = n_landmarks
+        self.decoder = decoder
+        self.weights = weights
+        self.fill = fill
+        self.min_valid = min_valid
+        self.device = device
+        self.memory_limit = memory_limit
+
+    def _check(self, stack: Stack, device: Device) -> None:
+        super()._check(stack, device)
+        if self.gamma is not None:
+            checks.positive_number("gamma", self.gamma)
+        checks.positive_number("kernel_floor", self.kernel_floor, below=1)
+        check_landmarks(self.n_landmarks, self.n_components)
+        require_matrix("Kernel PCA", stack, device, self.n_landmarks)
+
+    def _embed(self, data: Snapshots) -> None:
+        self._landmarks = choose_landmarks(data.n, self.n_landmarks)
+        self.approximate_ = self._landmarks is not None
+        while (found := self._try_embedding(data)) is None:
+            require_matrix("Kernel PCA", data.stack, data.device, self.n_landmarks, data.dtype)
+        signs = self._set_embedding(found.coordinates, found.eigenvalues, found.following)
+        self._projection, self._offset = found.projection * signs, found.offset * signs
+
+    def _try_embedding(self, data: Snapshots) -> KernelEmbedding | None:
+        if self._landmarks is None:
+            squared = all_squared_distances(data)
+        else:
+            squared = squared_distances_between(data.subset(self._landmarks), data)
+        with stage("kernel matrix"):
+            self.gamma_ = float(
+                self.gamma or -np.log(self.kernel_floor) / (float(squared.max()) or 1)
+            )
+            if self.gamma_ * data.norms.max() * data.eps > _LARGEST_EXPONENT_ERROR and data.widen():
+                return None
+            kernel = distances_to_kernel(squared, self.gamma_)
+        k = self.n_components
+        return embed_kernel(
+            kernel, self._landmarks, k, data, centre=self.center, landmark_rank=4 * k + 50
+        )
+
+    def _bytes_a_query(self) -> int:
+        return 16 * len(self._projection)
+
+    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray:
+        points = data if self._landmarks is None else data.subset(self._landmarks)
+        kernel = distances_to_kernel(squared_distances_between(queries, points), self.gamma_)
+        return apply_projection(kernel, self._projection, self._offset)

@@ -1,0 +1,121 @@
+"""Locally linear embedding."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sparse
+
+from gpu_dr.backend.arrays import to_host
+from gpu_dr.backend.device import Device, select_device
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import spans
+from gpu_dr.io.stack import Stack
+from gpu_dr.methods import checks
+from gpu_dr.methods.decoders.base import Decoder
+from gpu_dr.methods.memory import graph_bytes
+from gpu_dr.methods.nonlinear import ManifoldReduction
+from gpu_dr.ops.distances import exact_distances, pair_distances
+from gpu_dr.ops.graph import joining_links
+from gpu_dr.ops.local_weights import barycentre_weights
+from gpu_dr.ops.neighbours import check_neighbour_count, nearest_neighbours
+from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.sparse_eigen import smallest_singular_pairs
+
+_BYTES_A_LOCAL_ENTRY = 64
+
+
+class LLE(ManifoldReduction):
+    """Coordinates in which each snapshot is the same mix of its neighbours as in the data.
+
+    Args:
+        n_components: The number of coordinates. Each column has unit norm.
+        n_neighbors: Each snapshot is mixed from this many nearest others.
+        reg: Added to each local Gram matrix, as a share of its trace.
+        decoder: "auto", or a decoder with your own settings.
+
+    `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        n_neighbors: int = 10,
+        reg: float = 1e-3,
+        *,
+        decoder: str | Decoder = "auto",
+        weights: Any = None,
+        fill: str = "interpolate",
+        min_valid: float = 0.5,
+        device: str = "auto",
+        memory_limit: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_neighbors = n_neighbors
+        self.reg = reg
+        self.decoder = decoder
+        self.weights = weights
+        self.fill = fill
+        self.min_valid = min_valid
+        self.device = device
+        self.memory_limit = memory_limit
+
+    def _check(self, stack: Stack, device: Device) -> None:
+        super()._check(stack, device)
+        check_neighbour_count(self.n_neighbors, len(stack))
+        checks.positive_number("reg", self.reg)
+        n_bytes = graph_bytes(len(stack), self.n_neighbors)
+        device.require(n_bytes, f"LLE of {len(stack):,} snapshots")
+
+    def _embed(self, data: Snapshots) -> None:
+        mixing = self._mixing_matrix(data)
+        data.release_gram()
+        host = select_device("cpu") if data.device.is_gpu else data.device
+        residual = sparse.csr_array(sparse.eye_array(data.n) - mixing)
+        pairs = smallest_singular_pairs(residual, self.n_components, host)
+        self._set_embedding(pairs.vectors.T, pairs.values, pairs.following)
+
+    def _mixing_matrix(self, data: Snapshots) -> sparse.csr_array:
+        squared, indices = nearest_neighbours(data, self.n_neighbors)
+        ends, other_ends = joining_links(data, indices)
+        owners, partners = np.concatenate([ends, other_ends]), np.concatenate([other_ends, ends])
+        links = np.bincount(owners, minlength=data.n)
+        weights = self._local_weights(data, squared, indices) * (links == 0)[:, None]
+        mixing = _as_matrix(np.arange(data.n), indices, weights, data.n)
+        if len(owners):  # the end of a link takes the other end as one more neighbour
+            lengths = exact_distances(data, data, owners, partners)
+            indices = np.column_stack([indices[owners], partners])
+            weights = self._local_weights(
+                data, np.column_stack([squared[owners], lengths]), indices
+            )
+            mixing += _as_matrix(owners, indices, weights / links[owners, None], data.n)
+        return mixing
+
+    def _local_weights(
+        self, data: Snapshots, squared: np.ndarray, indices: np.ndarray
+    ) -> np.ndarray:
+        """The local Gram matrices follow from distances: to the neighbours, and between them."""
+        m, k = indices.shape
+        first, second = np.triu_indices(k, 1)
+        weights = np.empty((m, k))
+        step = min(data.device.memory_limit // 4, 2**30) // (_BYTES_A_LOCAL_ENTRY * k * k)
+        with stage("local weights"):
+            for rows in spans(m, step):
+                pairs = indices[rows][:, first].ravel(), indices[rows][:, second].ravel()
+                between = pair_distances(data, *pairs).reshape(len(indices[rows]), len(first))
+                local = squared[rows, :, None] + squared[rows, None, :]
+                local[:, first, second] -= between
+                local[:, second, first] -= between
+                weights[rows] = to_host(barycentre_weights(data.device.put(local / 2), self.reg))
+        return weights
+
+    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray:
+        squared, indices = nearest_neighbours(data, self.n_neighbors, queries)
+        weights = self._local_weights(data, squared, indices)
+        return np.einsum("ij,ijk->ik", weights, self._coordinates[indices])
+
+
+def _as_matrix(
+    rows: np.ndarray, indices: np.ndarray, weights: np.ndarray, n: int
+) -> sparse.csr_array:
+    places = np.repeat(rows, indices.shape[1]).astype(np.int32), indices.ravel().astype(np.int32)
+    return sparse.csr_array((weights.ravel(), places), shape=(n, n))

@@ -1,0 +1,84 @@
+"""Classical multidimensional scaling."""
+
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.device import Device
+from gpu_dr.io.stack import Stack
+from gpu_dr.methods import checks
+from gpu_dr.methods.decoders.base import Decoder
+from gpu_dr.methods.decoders.ridge import LinearDecoder
+from gpu_dr.methods.kernel_embedding import check_landmarks, choose_landmarks, principal_axes
+from gpu_dr.methods.memory import modes_bytes
+from gpu_dr.methods.nonlinear import ManifoldReduction
+from gpu_dr.methods.pod import project
+from gpu_dr.ops.principal import SecondMoments
+from gpu_dr.ops.snapshots import Snapshots
+
+
+class MDS(ManifoldReduction):
+    """Classical scaling of Euclidean distances. Its coordinates are those of the centred POD.
+
+    Args:
+        n_components: The number of coordinates.
+        n_landmarks: Find the axes from this many snapshots only. The result is approximate.
+        decoder: "auto" is linear, which is exact here. Or a decoder with your own settings.
+
+    `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
+    """
+
+    _STORED = (*ManifoldReduction._STORED, "_axes", "_origin")
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        n_landmarks: int | None = None,
+        *,
+        decoder: str | Decoder = "auto",
+        weights: Any = None,
+        fill: str = "interpolate",
+        min_valid: float = 0.5,
+        device: str = "auto",
+        memory_limit: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_landmarks = n_landmarks
+        self.decoder = decoder
+        self.weights = weights
+        self.fill = fill
+        self.min_valid = min_valid
+        self.device = device
+        self.memory_limit = memory_limit
+
+    def _candidates(self) -> list[Decoder]:
+        return [LinearDecoder()] if self.decoder == "auto" else super()._candidates()
+
+    def _check(self, stack: Stack, device: Device) -> None:
+        n, p, k = len(stack), stack.n_points, self.n_components
+        checks.component_count(k, stack, min(n - 1, p))
+        super()._check(stack, device)
+        check_landmarks(self.n_landmarks, k)
+        device.require(modes_bytes(n, p, stack.dtype, k), "MDS", "ask for fewer components")
+
+    def _embed(self, data: Snapshots) -> None:
+        k, landmarks = self.n_components, choose_landmarks(data.n, self.n_landmarks)
+        self.approximate_ = landmarks is not None
+        moments = SecondMoments(data if landmarks is None else data.subset(landmarks), True)
+        pairs = moments.eigenpairs(k if landmarks is None else 2 * k + 10)
+        checks.enough_eigenvalues(k, len(pairs.values))
+        found = moments.components(pairs)
+        axes, self._origin = found.modes, found.mean
+        if landmarks is None:
+            singular = found.singular_values
+            signs = self._set_embedding(found.temporal.T * singular, singular**2, found.following)
+        else:
+            features = project(data, axes, self._origin)
+            shift, turn = principal_axes(features, k, True)
+            axes, self._origin = turn.vectors @ axes, self._origin + shift @ axes
+            coordinates = (features - shift) @ turn.vectors.T
+            signs = self._set_embedding(coordinates, turn.values, turn.following)
+        self._axes = (axes * signs[:, None]).astype(data.dtype)
+
+    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray:
+        return project(queries, self._axes, self._origin)

@@ -1,0 +1,155 @@
+"""What the methods share that keep their training data and decode through a decoder."""
+
+import time
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from gpu_dr.backend.device import Device
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import spans
+from gpu_dr.errors import InputError
+from gpu_dr.io.source import ArraySource, Source
+from gpu_dr.io.stack import Stack
+from gpu_dr.methods import checks
+from gpu_dr.methods.base import Decoding, Reduction
+from gpu_dr.methods.decoders.base import Decoder
+from gpu_dr.methods.decoders.selection import DECODERS, candidates_for, choose_decoder
+from gpu_dr.methods.decoders.synthesis import Synthesis
+from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.staging import read_whole
+
+
+class Unchanged:
+    """Raises if a stack no longer holds what it held when this was made."""
+
+    def __init__(self, stack: Stack) -> None:
+        self.source, self.fingerprint = stack.source, stack.source.fingerprint()
+        self._due = 0.0
+
+    def verify(self, now: bool = True) -> None:
+        """Unless `now`, check only so often that it takes a tenth of the time."""
+        if not now and time.time() < self._due:
+            return
+        start = time.time()
+        try:
+            same = self.source.fingerprint() == self.fingerprint
+        except FileNotFoundError:
+            same = False
+        if not same:
+            raise InputError(
+                "The training data has changed since fit, and this model refers to it. "
+                "Fit again; to reuse an array or move files, fit on a copy or save the model first."
+            )
+        self._due = time.time() + 10 * (time.time() - start)
+
+
+class ManifoldReduction(Reduction):
+    decoder: str | Decoder
+    _STORED = (*Reduction._STORED, "_training")
+    _training: Stack
+    _cache: dict[str, Any]  # whatever can be rebuilt, and so is neither pickled nor saved
+
+    @property
+    def decoder_(self) -> Decoder:
+        """The decoder with its settings chosen. The first use fits it."""
+        asked = repr(self.decoder)
+        if self._cache.get("asked") != asked:
+            data, z = self._data(), self._coordinates
+            with stage("fit decoder"):
+                settled = self._settled.get(asked) or choose_decoder(self._candidates(), z, data)
+                self._settled = {asked: clone(settled)}
+                synthesis = Synthesis(clone(settled).fit(z, data.device), data, self._unchanged)
+            self._cache |= {"asked": asked, "synthesis": synthesis}
+        return self._cache["synthesis"].decoder
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = super().from_state(state)
+        if not isinstance(model.decoder, str):
+            model.decoder = _decoder_from(model.decoder)
+        model._remember_training(model._training)
+        model._settled = {repr(model.decoder): _decoder_from(state["decoder"])}
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_cache": {}} if "_cache" in state else state
+
+    @abstractmethod
+    def _embed(self, data: Snapshots) -> None: ...
+
+    @abstractmethod
+    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray: ...
+
+    def _candidates(self) -> list[Decoder]:
+        return candidates_for(self.decoder, self.n_components)
+
+    def _check(self, stack: Stack, device: Device) -> None:
+        checks.component_count(self.n_components, stack, len(stack) - 1)
+        for candidate in self._candidates():
+            candidate.check()
+
+    def _remember_training(self, stack: Stack) -> None:
+        self._training, self._unchanged = stack, Unchanged(stack)
+        self._cache, self._settled = {}, dict[str, Decoder]()
+
+    def _training_source(self) -> Source:
+        return self._training.source
+
+    def _fit(self, data: Snapshots) -> None:
+        self._embed(data)
+        data.release_gram()
+        self._cache["data"] = data
+
+    def _data(self) -> Snapshots:
+        device = self._device()
+        if "data" in self._cache and self._cache["data"].device.name != device.name:
+            self._cache = {}
+        self._unchanged.verify()
+        if "data" not in self._cache:
+            self._cache["data"] = self._in_space(self._training, device)
+            self._cache["data"].stage()
+        return self._cache["data"]
+
+    def _mean(self) -> np.ndarray:
+        return self._data().mean + self._space.reference
+
+    def _encode(self, stack: Stack) -> np.ndarray:
+        data, results = self._data(), []
+        data.check()
+        row_bytes = data.p * stack.dtype.itemsize + self._bytes_a_query()
+        for part in spans(len(stack), data.device.memory_limit // (4 * row_bytes)):
+            block = (
+                stack.read(part) if stack.source.in_memory else read_whole(stack[part], data.device)
+            )
+            queries = self._in_space(Stack(ArraySource(block)), data.device)
+            queries.stage()
+            results.append(self._encode_block(queries, data))
+            queries.report_gaps()
+        return np.concatenate(results)
+
+    def _bytes_a_query(self) -> int:
+        return 2**12
+
+    def _decoding(self, n_rows: int) -> Decoding:
+        self._data()
+        self.decoder_  # noqa: B018  (fits it)
+        return self._cache["synthesis"].prepared_for(n_rows)
+
+    def _state(self) -> dict[str, Any]:
+        self._unchanged.verify()
+        state = super()._state() | {"decoder": _described(self.decoder_)}
+        if isinstance(self.decoder, Decoder):
+            state["settings"]["decoder"] = _described(self.decoder)
+        return state
+
+
+def _described(decoder: Decoder) -> dict[str, Any]:
+    return {"kind": decoder.name, "settings": decoder.get_params()}
+
+
+def _decoder_from(description: Any) -> Decoder:
+    return DECODERS[description["kind"]](**description["settings"])

@@ -1,0 +1,174 @@
+"""Proper orthogonal decomposition."""
+
+import numbers
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend.device import Device
+from gpu_dr.errors import InputError
+from gpu_dr.io.stack import Stack
+from gpu_dr.methods import checks
+from gpu_dr.methods.base import Decoding, Reduction
+from gpu_dr.methods.memory import modes_bytes
+from gpu_dr.ops.eigen import Eigenpairs, dense_is_faster
+from gpu_dr.ops.principal import PrincipalComponents, SecondMoments
+from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.space import Space
+
+
+class POD(Reduction):
+    """Proper orthogonal decomposition, also known as PCA: the best linear subspace.
+
+    Args:
+        n_components: A count, a share of the energy such as 0.99, or "auto" for the modes that
+            stand above white noise (Gavish and Donoho, 2014).
+        center: Whether to remove the mean snapshot first.
+        weights: One weight a point for the inner product, such as cell areas.
+        fill: How gaps are filled: "interpolate", or "gappy" for iterated POD.
+        min_valid: A point valid in a smaller share of the snapshots is left out.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+    """
+
+    _STORED = (*Reduction._STORED, "_modes", "_average", "_energy", "_centred")
+
+    def __init__(
+        self,
+        n_components: int | float | str = 2,
+        center: bool = True,
+        *,
+        weights: Any = None,
+        fill: str = "interpolate",
+        min_valid: float = 0.5,
+        device: str = "auto",
+        memory_limit: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.center = center
+        self.weights = weights
+        self.fill = fill
+        self.min_valid = min_valid
+        self.device = device
+        self.memory_limit = memory_limit
+
+    @property
+    def modes_(self) -> Array:
+        """Spatial modes (n_components, *snapshot shape), orthonormal under the weights."""
+        return self._result(self._space.shaped(self._modes.copy()))
+
+    @property
+    def singular_values_(self) -> Array:
+        return self._result(np.sqrt(self._eigenvalues))
+
+    @property
+    def temporal_modes_(self) -> Array:
+        """Orthonormal columns (n_t, n_components): `embedding_ / singular_values_`."""
+        return self._result(self._coordinates / np.sqrt(self._eigenvalues))
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        """Each mode's share of the whole energy."""
+        return self._result(self._eigenvalues / self._energy)
+
+    def _check(self, stack: Stack, device: Device) -> None:
+        n, p, wanted = len(stack), stack.n_points, self.n_components
+        is_share = isinstance(wanted, numbers.Real) and not isinstance(wanted, numbers.Integral)
+        if not (isinstance(wanted, numbers.Integral) or wanted == "auto" or is_share):
+            raise InputError(f'n_components must be a count, a share or "auto", not {wanted!r}.')
+        if is_share:
+            checks.positive_number("n_components, as a share of the energy,", wanted, below=1)
+        count = int(wanted) if isinstance(wanted, numbers.Integral) else 1
+        checks.component_count(count, stack, min(n - self.center, p))
+        device.require(modes_bytes(n, p, stack.dtype, count), "POD", "ask for fewer components")
+
+    def _fit(self, data: Snapshots) -> None:
+        moments = SecondMoments(data, self.center)
+        if self.n_components == "auto":
+            pairs = _above_noise(moments)
+        elif isinstance(self.n_components, numbers.Integral):
+            pairs = moments.eigenpairs(int(self.n_components))
+            checks.enough_eigenvalues(int(self.n_components), len(pairs.values))
+        else:
+            pairs = _up_to_share(moments, float(self.n_components))
+        checks.enough_eigenvalues(1, len(pairs.values))
+        n_bytes = modes_bytes(data.n, data.p, data.dtype, len(pairs.values))
+        data.device.require(n_bytes, f"POD with {len(pairs.values)} modes", "ask for fewer")
+        self._adopt(moments.components(pairs), data.space)
+
+    def _adopt(self, found: PrincipalComponents, space: Space) -> None:
+        singular = found.singular_values
+        signs = self._set_embedding(found.temporal.T * singular, singular**2, found.following)
+        self._modes = found.modes * signs[:, None].astype(found.modes.dtype)
+        self._average, self._energy = found.mean + space.reference, found.energy
+        self._centred = bool(self.center)
+
+    def _mean(self) -> np.ndarray:
+        return self._average
+
+    def _encode(self, stack: Stack) -> np.ndarray:
+        data = self._in_space(stack, self._device())
+        origin = self._average * self._centred
+        coordinates = project(data, self._modes, origin - self._space.reference.astype(np.float64))
+        data.report_gaps()
+        return coordinates
+
+    def _decoding(self, n_rows: int) -> Decoding:
+        modes = self._device().put(self._modes, self._dtype)
+        origin = beside(modes, self._average * self._centred, self._dtype)
+        return partial(_expand, self._space, modes, origin)
+
+    def _exported(self) -> tuple[dict[str, Array], dict[str, Array]]:
+        fields, series = super()._exported()
+        series |= {"singular_values": self.singular_values_}
+        series |= {"explained_variance_ratio": self.explained_variance_ratio_}
+        return fields | {"modes": self.modes_}, series
+
+
+def project(data: Snapshots, modes: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Coordinates along `modes` from `origin`, which is given less the reference."""
+    weighted = origin if data.space.weights is None else origin * data.space.weights
+    return to_host(data.products(modes)).T - np.array([mode @ weighted for mode in modes])
+
+
+def _expand(space: Space, modes: Array, origin: Array, z: np.ndarray, _: Any) -> Array:
+    rows = beside(modes, z, modes.dtype) @ modes
+    rows += origin
+    return space.shaped(rows)
+
+
+def _up_to_share(moments: SecondMoments, share: float) -> Eigenpairs:
+    k = 16
+    while True:
+        k = moments.size if dense_is_faster(moments.size, k) else k
+        pairs = moments.eigenpairs(k, lambda values: _count_for(values, share * moments.energy()))
+        if (
+            len(pairs.values) < k
+            or k == moments.size
+            or pairs.values.sum() >= share * moments.energy()
+        ):
+            return pairs
+        # No later mode holds more than the last one did, so at least this many are needed.
+        lacking = (share * moments.energy() - pairs.values.sum()) / pairs.values[-1]
+        k = min(moments.size, 2 * (k + int(lacking)))
+
+
+def _count_for(values: np.ndarray, energy: float) -> int:
+    return int((np.cumsum(values) < energy).sum()) + 1
+
+
+def _above_noise(moments: SecondMoments) -> Eigenpairs:
+    data = moments.data
+    data.check()
+    left_out = 0 if data.space.left_out is None else int(data.space.left_out.sum())
+    short, long = sorted((data.n - moments.centre, data.p - left_out))
+    ratio = short / long
+    threshold = 0.56 * ratio**3 - 0.95 * ratio**2 + 1.82 * ratio + 1.43
+
+    def count(values: np.ndarray) -> int:
+        median = np.median(np.sqrt(np.maximum(values[:short], 0)))
+        return max(1, int((values > (threshold * median) ** 2).sum()))
+
+    return moments.eigenpairs(moments.size, count)

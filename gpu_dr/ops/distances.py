@@ -1,0 +1,139 @@
+"""Squared distances between chosen pairs of snapshots, free of cancellation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, array_module, beside, to_host
+from gpu_dr.backend.passes import Part, map_reduce, point_parts
+from gpu_dr.backend.stages import stage
+from gpu_dr.io.stack import Stack
+from gpu_dr.ops.candidates import ROUNDING, product_blocks
+from gpu_dr.ops.kernel_matrix import gram_to_squared_distances
+from gpu_dr.ops.large_gram import resident_rows
+from gpu_dr.ops.pair_distances import pair_squared_distances
+from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.staging import block_bytes
+from gpu_dr.ops.tiles import Centring
+
+_DIRECT_DTYPES = ("float32", "float64", "uint8", "uint16", "int16")
+
+
+def rounding_of(
+    queries: Snapshots, points: Snapshots, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """How far off a squared distance may be when it comes from inner products."""
+    return ROUNDING * points.eps * (queries.norms[rows] + points.norms[columns])
+
+
+def too_rough(squared: np.ndarray, rounding: np.ndarray, eps: float) -> np.ndarray:
+    return rounding > (5e-5 if eps > 1e-10 else 1e-10) * squared
+
+
+def all_squared_distances(points: Snapshots) -> Array:
+    """The (n, n) matrix, good to rounding of the norms. It takes the Gram matrix's place."""
+    gram = points.take_gram()
+    norms = gram.diagonal().astype(np.float64)
+    return gram_to_squared_distances(gram, norms, norms)
+
+
+def squared_distances_between(queries: Snapshots, points: Snapshots) -> Array:
+    """The (m, n) matrix, good to rounding of the norms."""
+    put = points.device.put
+    result = points.device.xp.empty((queries.n, points.n), points.dtype)
+    for span, products in product_blocks(queries, np.arange(queries.n), points):
+        result[span] = gram_to_squared_distances(
+            products, put(queries.norms[span]), put(points.norms)
+        )
+    return result
+
+
+def pair_distances(points: Snapshots, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Squared distances within one set: from its Gram matrix wherever that is accurate."""
+    if "gram" not in points.cache:
+        return exact_distances(points, points, rows, columns)
+    products = to_host(points.gram()[points.device.put(rows), points.device.put(columns)])
+    squared = points.norms[rows] + points.norms[columns] - 2 * products.astype(np.float64)
+    rough = too_rough(squared, rounding_of(points, points, rows, columns), points.eps)
+    squared[rough] = exact_distances(points, points, rows[rough], columns[rough])
+    return squared
+
+
+def exact_distances(
+    queries: Snapshots, points: Snapshots, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """Squared distances from the differences themselves, each distinct pair once."""
+    if len(rows) == 0:
+        return np.empty(0)
+    if queries is points:
+        rows, columns = np.minimum(rows, columns), np.maximum(rows, columns)
+    keys, repeat = np.unique(rows.astype(np.int64) * points.n + columns, return_inverse=True)
+    rows, columns = np.divmod(keys, points.n)
+    left, right = resident_rows(queries.stack), resident_rows(points.stack)
+    device = points.device
+    direct = (
+        left is not None
+        and right is not None
+        and left.dtype == right.dtype
+        and left.dtype.name in _DIRECT_DTYPES
+        and (left.dtype != np.float32 or points.dtype == np.float32)
+        and queries.stack.source.on_gpu == points.stack.source.on_gpu == device.is_gpu
+        and points.space.weights is None
+    )
+    if not direct:
+        return _streamed(queries, points, rows, columns)[repeat]
+    with stage("exact distances", flops=3 * len(keys) * points.p):
+        squared = pair_squared_distances(left, right, device.put(rows), device.put(columns))
+        return to_host(squared)[repeat]
+
+
+def _streamed(
+    queries: Snapshots, points: Snapshots, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """One pass over ranges of points, reading only the snapshots that take part."""
+    offset = 0 if queries is points else queries.n
+    used, places = np.unique(np.concatenate([rows, columns + offset]), return_inverse=True)
+    reader = _TwoSets(
+        queries.stack, used[used < offset], points.stack, used[used >= offset] - offset
+    )
+    centring = replace(points.centring(), dtype=np.dtype(np.float64))
+    device, total = points.device, np.zeros(len(rows))
+    function = _PairsInBlock(centring, *(device.put(half) for half in np.split(places, 2)))
+    most_bytes = block_bytes(device)
+    if points.stack.source.in_memory and not device.is_gpu:
+        most_bytes = min(most_bytes, max(2**23, 4096 * len(used)))
+
+    def add(_: Part, squared: Array) -> None:
+        total[:] += to_host(squared)
+
+    parts = point_parts(len(used), points.p, most_bytes // (8 * len(used)))
+    map_reduce("exact distances", function, reader, parts, device, add)
+    return total
+
+
+@dataclass(frozen=True)
+class _TwoSets:
+    first: Stack
+    first_frames: np.ndarray
+    second: Stack
+    second_frames: np.ndarray
+
+    def __call__(self, _: slice, points: slice) -> Array:
+        block = self.second.read(self.second_frames, points)
+        if len(self.first_frames) == 0:
+            return block
+        above = beside(block, self.first.read(self.first_frames, points))
+        return array_module(block).concatenate([above, block])
+
+
+@dataclass(frozen=True)
+class _PairsInBlock:
+    centring: Centring
+    rows: Array
+    columns: Array
+
+    def __call__(self, block: Array, part: Part) -> Array:
+        tile = self.centring(block, part.points)
+        return pair_squared_distances(
+            tile, tile, beside(tile, self.rows), beside(tile, self.columns)
+        )

@@ -1,0 +1,70 @@
+"""The space that snapshots live in: its origin, its inner product and its missing points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, beside, to_host, working_dtype
+from gpu_dr.errors import InputError
+from gpu_dr.io.stack import Stack
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Arrays are flat and on the host.
+
+    Arithmetic runs on `snapshot - reference`, so that a common offset costs no digits.
+    """
+
+    shape: tuple[int, ...]
+    reference: np.ndarray
+    weights: np.ndarray | None = None
+    left_out: np.ndarray | None = None  # True at points that are too seldom valid
+    gap_means: np.ndarray | None = None  # each point's mean over its valid times, if any had gaps
+    gappy_modes: np.ndarray | None = None
+
+    def restore(self, rows: Array) -> Array:
+        """Rows about the reference become snapshots, in place."""
+        rows += beside(rows, self.reference)
+        return self.shaped(rows)
+
+    def shaped(self, rows: Array) -> Array:
+        """Rows in the shape of snapshots, with NaN written where points were left out."""
+        if self.left_out is not None:
+            rows[:, beside(rows, self.left_out)] = np.nan
+        return rows.reshape(len(rows), *self.shape)
+
+
+def sample_snapshots(stack: Stack) -> np.ndarray:
+    """Nine snapshots spread over the record, out of step with any period."""
+    frames = np.sort((np.arange(9) * _GOLDEN_RATIO % 1 * len(stack)).astype(np.int64))
+    distinct, order = np.unique(frames, return_inverse=True)
+    return to_host(stack.read(distinct))[order]
+
+
+def robust_reference(sample: np.ndarray) -> np.ndarray:
+    """Each point's median of three medians: unlike a mean, a wild value cannot move it."""
+    while len(sample) > 1:
+        a, b, c = np.split(sample, 3)
+        sample = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    return sample[0].astype(working_dtype(sample.dtype))
+
+
+def flat_weights(weights: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+    if weights is None:
+        return None
+    weights = to_host(weights).astype(np.float64)
+    if weights.shape != (np.prod(shape),):
+        try:
+            weights = np.broadcast_to(weights, shape).reshape(-1)
+        except ValueError:
+            raise InputError(
+                f"weights have shape {weights.shape}, which does not fit snapshots of shape "
+                f"{shape}. Give one weight a point."
+            ) from None
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise InputError("weights must be finite, not negative, and not all zero.")
+    return weights
