@@ -14,7 +14,7 @@ _INPUTS = Annotated[
 _OPTIONS: dict[str, tuple[Any, str]] = {
     "variable": (str, "The array in a container, or several as components: u,v."),
     "time_axis": (str, "Number or name of the container's time axis; 'files' for one a file."),
-    "camera": (int, "The camera of a DaVis .set, from 0."),
+    "camera": (int, "The camera of a DaVis .set or .im7, from 0."),
     "pairs": (str, "Double frames: names, pages, alternate, stacked or none."),
     "components": (str, "The components to keep, such as uv."),
     "scale": (float, "A factor on the values."),

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-import numpy as np
-
 from gpu_dr.errors import InputError
 from gpu_dr.io import containers, images
 from gpu_dr.io.stack import Stack, kind_of
@@ -28,10 +26,6 @@ def family_of(suffix: str) -> Family | None:
         return "images"
     if suffix in containers.SUFFIXES:
         return "containers"
-    try:
-        from gpu_dr.io.fields import SUFFIXES  # noqa: F401
-    except ImportError:
-        return "fields" if suffix == ".dat" else None
     from gpu_dr.io import fields
 
     return "fields" if suffix in fields.SUFFIXES else "set" if suffix == ".set" else None
@@ -53,19 +47,22 @@ class Opener:
     variable: str | Sequence[str] | None = None
     time_axis: int | str | None = None
     camera: int | None = None
+    paired: bool = False
 
     def __call__(self, path: str) -> Stack:
         match family_of(suffix_of(path)):
             case "images":
                 return images.open_images(path)
             case "fields":
-                return _open_fields(path)
+                from gpu_dr.io.fields import open_fields
+
+                return open_fields(path)
             case "containers":
                 return self._open_container(path)
             case "set":
                 from gpu_dr.io.davis_set import open_set
 
-                return open_set(Path(path), self.camera)
+                return open_set(Path(path), self.camera, self.paired)
         raise unknown_format(path)
 
     def _open_container(self, path: str) -> Stack:
@@ -82,12 +79,3 @@ class Opener:
         names = tuple("uvw"[: shape[1]]) if kind == "fields" and shape[1] in (2, 3) else None
         metadata = replace(stack.metadata, kind=kind, dt=None, components=names)
         return Stack(Reshaped(stack.source, shape), metadata)
-
-
-def _open_fields(path: str) -> Stack:
-    from gpu_dr.io.containers.arranged import UnpackedSource
-    from gpu_dr.io.fields import read_fields
-
-    zones = read_fields(Path(path))
-    values = zones[0].values[None] if len(zones) == 1 else np.stack([z.values for z in zones])
-    return Stack(UnpackedSource(values, Path(path)), zones[0].metadata)

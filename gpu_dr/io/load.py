@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io import options
 from gpu_dr.io.finding import Paths, find_files
 from gpu_dr.io.formats import Opener, family_of, suffix_of, unknown_format
 from gpu_dr.io.images import VIDEO_SUFFIXES
+from gpu_dr.io.lavision import frames_of_camera
 from gpu_dr.io.pairs import pair_up
 from gpu_dr.io.series import FileSeries
 from gpu_dr.io.stack import Stack
@@ -34,7 +38,7 @@ def load(
 
     variable: the array in a container, or several to stack as components ("u,v").
     time_axis: the number or name of its axis of time; "files" if each file is one snapshot.
-    camera: the camera of a DaVis .set, counted from 0.
+    camera: the camera of a DaVis .set or .im7, counted from 0.
     pairs: how double frames are stored: "names", "pages", "alternate" or "stacked".
     components: those to keep, such as "uv", or names for those that have none.
     scale: a factor on the values.
@@ -44,7 +48,8 @@ def load(
     crop: rows, then columns, as "100:400,0:640" or two slices.
     frames: the snapshots to keep, as "0:200", a slice or a list.
     """
-    stack = pair_up(_open(find_files(path), Opener(variable, time_axis, camera)), pairs)
+    opener = Opener(variable, time_axis, camera, paired=pairs == "pages")
+    stack = pair_up(_open(find_files(path), opener), pairs)
     for apply, value in (
         (options.with_components, components),
         (options.scaled, scale),
@@ -63,14 +68,12 @@ def _open(paths: list[str], opener: Opener) -> Stack:
     families = {family_of(suffix): path for suffix, path in by_suffix.items()}
     if None in families:
         raise unknown_format(families[None])
-    for name, family in (
-        ("variable", "containers"),
-        ("time_axis", "containers"),
-        ("camera", "set"),
-    ):
-        if getattr(opener, name) is not None and family not in families:
-            holder = "a DaVis .set" if family == "set" else "a container such as .h5 or .mat"
-            raise InputError(f"{name} applies to {holder}, not to {paths[0]}. Leave it out.")
+    if "containers" not in families and (opener.variable, opener.time_axis) != (None, None):
+        raise InputError(
+            f"variable and time_axis apply to containers such as .h5 or .mat, not to {paths[0]}."
+        )
+    if opener.camera is not None and not by_suffix.keys() <= {".set", ".im7"}:
+        raise InputError(f"camera applies to a DaVis .set or .im7, not to {paths[0]}.")
     first = opener(paths[0])
     are_images = families.keys() == {"images"}
     if len(paths) == 1 and not are_images:
@@ -80,7 +83,23 @@ def _open(paths: list[str], opener: Opener) -> Stack:
         first = opener(paths[0])
     count_each = len(first) > 1 or not VIDEO_SUFFIXES.isdisjoint(by_suffix)
     series = FileSeries(paths, opener, first, count_each=count_each, are_images=are_images)
+    if by_suffix.keys() == {".im7"}:
+        return _one_camera(series, opener)
     return Stack(series, first.metadata)
+
+
+def _one_camera(series: FileSeries, opener: Opener) -> Stack:
+    from gpu_dr.io.images.im7 import describe
+
+    metadata, names = describe(Path(series.paths[0]))
+    chosen = frames_of_camera(names, opener.camera, opener.paired, series.paths[0])
+    if len(odd := np.flatnonzero(series.counts != len(names))):
+        raise InputError(
+            f"{series.paths[odd[0]]} holds {series.counts[odd[0]]} frames, but {series.paths[0]} "
+            f"holds {len(names)}. Load the two recordings apart."
+        )
+    frames = np.arange(series.shape[0]).reshape(-1, len(names))[:, chosen]
+    return Stack(series, metadata)[frames.reshape(-1)]
 
 
 def _is_one_snapshot(first: Stack, paths: list[str], opener: Opener) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.naming import gaps_in, numbers_of, pattern_of, series_in
-from gpu_dr.io.origin import Origin
 from gpu_dr.io.stack import Stack
 from gpu_dr.io.views import Paired
 
@@ -66,14 +65,9 @@ def _note_likely_pairs(stack: Stack) -> None:
     )
 
 
-def _origin_of(stack: Stack, pairing: str) -> Origin:
-    if (origin := stack.source.origin()) is None:
-        raise InputError(f'pairs="{pairing}" needs image files. Try "alternate" or "stacked".')
-    return origin
-
-
 def _by_names(stack: Stack) -> np.ndarray:
-    origin = _origin_of(stack, "names")
+    if (origin := stack.source.origin()) is None:
+        raise InputError('pairs="names" needs image files. Try "alternate" or "stacked".')
     paths = origin.paths
     if (sides := _sides_by_letter(paths) or _sides_by_number(paths)) is None:
         raise InputError(
@@ -141,7 +135,8 @@ def _sides_by_number(paths: Sequence[str]) -> _Sides | None:
 
 
 def _by_pages(stack: Stack) -> np.ndarray:
-    origin = _origin_of(stack, "pages")
+    if (origin := stack.source.origin()) is None:
+        return _alternating(stack)
     counts = np.bincount(origin.file[:, 0])
     if len(wrong := np.flatnonzero(counts != 2)):
         raise InputError(

@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 
 from gpu_dr.errors import InputError, OutputError
-from gpu_dr.io.folder.plan import one_file
+from gpu_dr.io.folder.checks import check_plan
+from gpu_dr.io.folder.plan import folder_of_files, one_file
 from gpu_dr.io.folder.writer import write_folder, write_one_file
 from gpu_dr.io.formats import family_of, suffix_of
+from gpu_dr.io.output import check_disk_space, check_output
 from gpu_dr.io.stack import Stack
 
 
@@ -26,12 +28,7 @@ def save_stack(
     suffix, target = suffix_of(path), Path(path).absolute()
     if len(stack) == 0:
         raise InputError("The stack is empty, so there is nothing to save.")
-    if target.is_dir() or not family_of(suffix):
-        if stack.kind not in ("images", "pairs"):
-            raise OutputError(
-                f"A folder holds images, but this stack holds {stack.kind}. "
-                "Give a file name that ends in .h5, .npy, .mat or .dat."
-            )
+    if _names_a_folder(path):
         write_folder(stack, target, overwrite=overwrite, resume=resume, job=job)
     elif resume:
         raise OutputError(f"Only a folder of images can be resumed; {path} is written whole.")
@@ -41,3 +38,18 @@ def save_stack(
         from gpu_dr.io.export import write_stack
 
         write_stack(stack, target, overwrite)
+
+
+def check_folder(
+    stack: Stack, path: str | os.PathLike[str], *, overwrite: bool = False, resume: bool = False
+) -> None:
+    """Raise what saving a stack like this one would raise at its start, ahead of long work."""
+    if _names_a_folder(path):
+        check_plan(stack, folder_of_files(stack), Path(path), overwrite=overwrite, resume=resume)
+    else:
+        check_output(path, overwrite=overwrite, inputs=stack.source.files())
+        check_disk_space(path, stack.nbytes)
+
+
+def _names_a_folder(path: str | os.PathLike[str]) -> bool:
+    return os.path.isdir(path) or not family_of(suffix_of(path))

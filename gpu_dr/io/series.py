@@ -1,7 +1,7 @@
 """Many files as one source. Each is opened, and checked against the first, when it is read."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,11 @@ import numpy as np
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_ahead, spans, thread_count
 from gpu_dr.errors import InputError
+from gpu_dr.io.formats import Opener
 from gpu_dr.io.images.stored import StoredFrames
 from gpu_dr.io.origin import Origin
 from gpu_dr.io.source import FillingSource, Source
-from gpu_dr.io.stack import Stack
-
-_GRID_TOLERANCE = 0.01  # of a step: text files round their coordinates
+from gpu_dr.io.stack import Metadata, Stack
 
 
 class FileSeries(FillingSource):
@@ -24,13 +23,13 @@ class FileSeries(FillingSource):
     def __init__(
         self,
         paths: Sequence[str],
-        open_file: Callable[[str], Stack],
+        opener: Opener,
         first: Stack,
         *,
         count_each: bool,
         are_images: bool,
     ) -> None:
-        self.paths, self._open_file, self._are_images = paths, open_file, are_images
+        self.paths, self._opener, self._are_images = paths, opener, are_images
         self.metadata, self.dtype = first.metadata, first.dtype
         self.cheap_points = first.source.cheap_points and not first.source.in_memory
         self.shape = first.shape
@@ -118,7 +117,7 @@ class FileSeries(FillingSource):
             out[...] = source.read(pages, points)
 
     def _open_checked(self, index: int) -> Source:
-        stack = self._open_file(self.paths[index])
+        stack = self._opener(self.paths[index])
         if difference := self._difference(stack):
             what, found, expected = difference
             raise InputError(
@@ -137,16 +136,14 @@ class FileSeries(FillingSource):
             found, expected = getattr(stack.metadata, name), getattr(self.metadata, name)
             if found != expected and None not in (found, expected):
                 return name.replace("_", " "), found, expected
-        for name in "xy":
-            found, expected = getattr(stack.metadata, name), getattr(self.metadata, name)
-            if not _same_axis(found, expected):
-                spans_ = (f"{axis[0]:g} to {axis[-1]:g}" for axis in (found, expected))
-                return f"another grid: {name} from", next(spans_), next(spans_)
+        if self.metadata.x is not None and stack.x is not None:
+            from gpu_dr.io.fields.grid import same_grid
+
+            if not same_grid(self.metadata, stack.metadata):
+                return "another grid,", _extent(stack.metadata), _extent(self.metadata)
         return None
 
 
-def _same_axis(found: np.ndarray | None, expected: np.ndarray | None) -> bool:
-    if found is None or expected is None or found is expected:
-        return True
-    step = abs(expected[-1] - expected[0]) / max(1, len(expected) - 1)
-    return bool(np.abs(found - expected).max() <= _GRID_TOLERANCE * step)
+def _extent(metadata: Metadata) -> str:
+    axes = {"x": metadata.x, "y": metadata.y}.items()
+    return " and ".join(f"{name} {a[0]:g} to {a[-1]:g}" for name, a in axes if a is not None)

@@ -10,11 +10,13 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, is_on_gpu, to_host
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.threads import map_ahead, spans
-from gpu_dr.errors import InputError
+from gpu_dr.errors import DeviceError, InputError
+from gpu_dr.io.memory_map import MemoryMapSource, map_behind
 from gpu_dr.io.source import ArraySource, ChosenFrames, Source
 
 Kind: TypeAlias = Literal["images", "pairs", "fields", "rows"]
 _READ_BLOCK_BYTES = 2**24
+_DLPACK_CUDA = (2, 13)  # device and managed memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +157,11 @@ def as_stack(snapshots: Any) -> Stack:
         raise InputError(f"Expected snapshots, not a path. Pass load({str(snapshots)!r}).")
     if hasattr(snapshots, "toarray"):
         raise InputError("Sparse input is not supported. Pass its toarray().")
-    array = snapshots if is_on_gpu(snapshots) else np.asanyarray(snapshots)
+    if type(snapshots).__module__.startswith("xarray."):
+        from gpu_dr.io.containers.labelled import from_xarray
+
+        return from_xarray(snapshots)
+    array = _as_array(snapshots)
     if array.dtype == object:
         array = array.astype(np.float64)
     if array.dtype.kind == "c":
@@ -167,4 +173,25 @@ def as_stack(snapshots: Any) -> Stack:
             f"Snapshots lie along the first axis, but this array has shape {array.shape}. "
             "Reshape your data: array[None] is one snapshot."
         )
-    return Stack(ArraySource(np.asarray(array) if isinstance(array, np.matrix) else array))
+    if (whole_map := map_behind(array)) is not None:
+        return Stack(MemoryMapSource(array, whole_map))
+    return Stack(ArraySource(array))
+
+
+def _as_array(values: Any) -> Array:
+    """NumPy or CuPy. Arrays of PyTorch, JAX and the like share their memory through DLPack."""
+    if is_on_gpu(values):
+        return values
+    if isinstance(values, np.ndarray) or not hasattr(values, "__dlpack_device__"):
+        return np.asarray(values) if isinstance(values, np.matrix) else np.asanyarray(values)
+    values = values.detach() if hasattr(values, "detach") else values
+    try:
+        on_cuda = values.__dlpack_device__()[0] in _DLPACK_CUDA
+        return (select_device("cuda").xp if on_cuda else np).from_dlpack(values)
+    except DeviceError:
+        raise
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"This {type(values).__name__} cannot be shared ({error}). "
+            "Convert it to float32, on the CPU or one CUDA device."
+        ) from error

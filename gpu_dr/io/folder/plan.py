@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gpu_dr.errors import OutputError, warn
+from gpu_dr.errors import OutputError
 from gpu_dr.io.formats import suffix_of
 from gpu_dr.io.images import VIDEO_SUFFIXES, open_images
-from gpu_dr.io.images.writing import can_hold
+from gpu_dr.io.images.writing import can_hold, is_copy_of
+from gpu_dr.io.lavision import lavision
 from gpu_dr.io.origin import Origin
 from gpu_dr.io.stack import Stack
 
@@ -30,6 +31,7 @@ class ImageFile:
 class Plan:
     files: list[ImageFile]
     image_shape: tuple[int, ...]
+    notes: tuple[str, ...] = ()
 
     @property
     def image_points(self) -> int:
@@ -55,6 +57,11 @@ def one_file(stack: Stack, target: Path) -> Plan:
 
 
 def folder_of_files(stack: Stack) -> Plan:
+    if stack.kind not in ("images", "pairs"):
+        raise OutputError(
+            f"A folder holds images, but this stack holds {stack.kind}. "
+            "Give a file name that ends in .h5, .npy, .mat or .dat."
+        )
     origin = stack.source.origin()
     if origin is None or _repeats_an_image(origin):
         return _numbered(stack)
@@ -76,11 +83,16 @@ def folder_of_files(stack: Stack) -> Plan:
     name, count = Counter(file.name.casefold() for file in files).most_common(1)[0]
     if count > 1:
         raise OutputError(f"{count} inputs would all be saved as {name}. Save them apart.")
+    notes = []
     if renamed:
-        warn(f"The format of {renamed[0]} cannot hold these images, so they are saved as .tif.")
+        notes += [
+            f"The format of {renamed[0]} cannot hold these images, so they are saved as .tif."
+        ]
     if any(suffix_of(file.name) == ".jpg" for file in files):
-        warn("JPEG changes counts by 1 or 2, even at its best quality. A .tif file keeps them.")
-    return Plan(files, shape)
+        notes += [
+            "JPEG changes counts by 1 or 2, even at its best quality. A .tif file keeps them."
+        ]
+    return Plan(files, shape, tuple(notes))
 
 
 def _repeats_an_image(origin: Origin) -> bool:
@@ -97,8 +109,14 @@ def _numbered(stack: Stack) -> Plan:
 
 
 def _format_fits(model: str, shape: tuple[int, ...], dtype: np.dtype, pages: np.ndarray) -> bool:
+    """A camera's header describes its frames, so these must keep their size, type and number."""
     suffix = suffix_of(model)
-    if suffix not in VIDEO_SUFFIXES:
+    if suffix not in (".b16", ".im7", *VIDEO_SUFFIXES):
         return can_hold(suffix, dtype)
-    video = open_images(model)  # its header describes every frame, so it must stay whole
-    return (video.shape, video.dtype) == (shape, dtype) and bool((np.diff(pages) == 1).all())
+    original = open_images(model).source
+    if is_copy_of(original, shape, dtype, pages):
+        return True
+    if suffix != ".im7" or (original.shape[1:], original.dtype) != (shape[1:], dtype):
+        return False
+    with lavision(f"Writing images like {model}"):
+        return True

@@ -1,6 +1,6 @@
 """Reading, computing and writing images on all cores, in bounded memory, each file whole."""
 
-import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,10 +12,12 @@ from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_ahead, single_threaded_blas, spans
 from gpu_dr.errors import OutputError, warn
+from gpu_dr.io.folder.checks import check_neighbours, check_plan
 from gpu_dr.io.folder.journal import Journal, locked
 from gpu_dr.io.folder.plan import ImageFile, Plan, folder_of_files
 from gpu_dr.io.formats import suffix_of
-from gpu_dr.io.images import SUFFIXES, open_images
+from gpu_dr.io.images import open_images
+from gpu_dr.io.images.photron import HEADER_SUFFIXES, file_beside
 from gpu_dr.io.images.writing import write_images
 from gpu_dr.io.naming import some_names
 from gpu_dr.io.output import check_disk_space, check_output, whole_file
@@ -32,39 +34,25 @@ def write_one_file(stack: Stack, plan: Plan, target: Path, *, overwrite: bool) -
 
 
 def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, job: str) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise OutputError(f"{folder} is a file. Give a folder, or a name that ends in .tif.")
     plan = folder_of_files(stack)
-    _refuse_inputs(stack, plan, folder)
-    if not resume:
-        check_disk_space(folder, stack.nbytes)
+    check_plan(stack, plan, folder, overwrite=overwrite, resume=resume)
+    for note in plan.notes:
+        warn(note)
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
+        if others := check_neighbours(plan, folder, overwrite=overwrite, resume=resume):
+            warn(f"{folder} also holds images that this job does not write: {some_names(others)}.")
         journal, identity = Journal(folder), _identity(stack, plan, job)
-        present = [file for file in plan.files if os.path.lexists(folder / file.name)]
-        finished = []
-        if resume:
-            finished = [f for f in present if journal.identity is None or journal.lists(f.name)]
-            is_proven = journal.identity == identity and bool(job)
-            is_same = journal.identity in (identity, None) and (
-                is_proven or _would_repeat(stack, plan, folder, finished)
-            )
-            if not (is_same or overwrite):
-                raise OutputError(
-                    f"{folder} holds the output of another job: its inputs or settings differ. "
-                    "Choose another folder, or ask to overwrite it."
-                )
-            finished = finished if is_same else []
-        elif present and not overwrite:
+        finished = _finished(stack, plan, folder, journal, identity, bool(job)) if resume else []
+        if finished is None and not overwrite:
             raise OutputError(
-                f"{folder} already holds {some_names([file.name for file in present])}. "
-                "Choose another folder, or ask to resume or to overwrite."
+                f"{folder} holds the output of another job: its inputs or settings differ. "
+                "Choose another folder, or ask to overwrite it."
             )
-        _check_other_images(plan, folder, overwrite)
-        done = {file.name for file in finished}
+        done = {file.name for file in finished or ()}
         remaining = [file for file in plan.files if file.name not in done]
         check_disk_space(folder, stack.nbytes * len(remaining) / len(plan.files))
-        for partial in folder.glob(".*.partial"):
+        for partial in folder.glob(f".{'[0-9a-f]' * 12}.partial"):  # left by a run that was killed
             partial.unlink()
         journal.begin(identity, sorted(done))
         for names in _Writer(stack, plan, folder, overwrite or resume).write(remaining):
@@ -118,6 +106,13 @@ class _Writer:
         target, shape = self.folder / file.name, (len(file.images), *self.plan.image_shape)
         with whole_file(target, overwrite=self.overwrite) as partial:
             write_images(partial, target, images, shape, self.stack.dtype, file.model, file.pages)
+            if file.model and suffix_of(target) == ".mraw":
+                self._copy_header(Path(file.model), target)
+
+    def _copy_header(self, model: Path, video: Path) -> None:
+        header = file_beside(model, *HEADER_SUFFIXES)
+        with whole_file(video.with_name(header.name), overwrite=self.overwrite) as partial:
+            shutil.copyfile(header, partial)
 
 
 def _identity(stack: Stack, plan: Plan, job: str) -> str:
@@ -126,6 +121,18 @@ def _identity(stack: Stack, plan: Plan, job: str) -> str:
     ]
     facts = (job, stack.shape, stack.dtype.str, stack.source.fingerprint(), layout)
     return xxhash.xxh3_128_hexdigest(ascii(facts).encode())
+
+
+def _finished(
+    stack: Stack, plan: Plan, folder: Path, journal: Journal, identity: str, names_settings: bool
+) -> list[ImageFile] | None:
+    """The files that this job has already written there. None if another job wrote them."""
+    if journal.identity not in (identity, None):
+        return None
+    present = [file for file in plan.files if (folder / file.name).exists()]
+    finished = [file for file in present if journal.identity is None or journal.lists(file.name)]
+    is_proven = journal.identity is not None and names_settings
+    return finished if is_proven or _would_repeat(stack, plan, folder, finished) else None
 
 
 def _would_repeat(stack: Stack, plan: Plan, folder: Path, finished: list[ImageFile]) -> bool:
@@ -141,36 +148,3 @@ def _would_repeat(stack: Stack, plan: Plan, folder: Path, finished: list[ImageFi
             ):
                 return False
     return True
-
-
-def _refuse_inputs(stack: Stack, plan: Plan, folder: Path) -> None:
-    """By what the files are and not by their names, which links can hide."""
-    if not folder.exists():
-        return
-    inputs = {_file_identity(path): path for path in stack.source.files() if path.exists()}
-    for target in (folder / file.name for file in plan.files):
-        if target.exists():
-            same = inputs.get(_file_identity(target))
-            check_output(target, overwrite=True, inputs=[same] if same else [])
-
-
-def _file_identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
-def _check_other_images(plan: Plan, folder: Path, overwrite: bool) -> None:
-    """Whoever opens the folder would take them for a part of this recording."""
-    names = {file.name for file in plan.files}
-    others = sorted(
-        name
-        for name in os.listdir(folder)
-        if suffix_of(name) in SUFFIXES and name not in names and not name.startswith(".")
-    )
-    if others and not overwrite:
-        raise OutputError(
-            f"{folder} holds other images ({some_names(others)}), which would mix with these. "
-            "Choose an empty folder."
-        )
-    if others:
-        warn(f"{folder} also holds images that this job leaves as they are: {some_names(others)}.")

@@ -19,7 +19,6 @@ _MODULES = {
     ".cine": "phantom",
     ".mraw": "photron",
     ".im7": "im7",
-    ".imx": "im7",
 }
 SUFFIXES = frozenset(_MODULES)
 VIDEO_SUFFIXES = frozenset({".cine", ".mraw"})

@@ -1,25 +1,37 @@
 """Writing one image file, as like the file that its frames came from as it can be."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gpu_dr.errors import OutputError
 from gpu_dr.io.images import open_images
 from gpu_dr.io.images.stored import StoredFrames
+from gpu_dr.io.source import Source
 
 _DTYPES = {
     ".png": ("uint8", "uint16"),
     ".bmp": ("uint8",),
     ".jpg": ("uint8",),
-    ".b16": ("uint16",),
-    ".im7": ("uint16", "float32"),
 }
 
 
 def can_hold(suffix: str, dtype: np.dtype) -> bool:
     return suffix in (".tif", ".btf") or dtype.name in _DTYPES.get(suffix, ())
+
+
+def is_copy_of(
+    original: Source, shape: tuple[int, ...], dtype: np.dtype, pages: np.ndarray
+) -> bool:
+    """Whether the images can take the places of an uncompressed file's own, one for one."""
+    return (
+        isinstance(original, StoredFrames)
+        and (original.shape, original.dtype) == (shape, dtype)
+        and np.array_equal(pages, np.arange(shape[0]))
+    )
 
 
 def write_images(
@@ -37,20 +49,20 @@ def write_images(
         from gpu_dr.io.images.picture import write_picture
 
         return write_picture(partial, suffix, next(iter(images)))
-    original = open_images(model).source if model else None
-    same_format = model is not None and Path(model).suffix.lower()[:4] == suffix[:4]
+    if model and Path(model).suffix.lower()[:4] != suffix[:4]:  # .tif and .tiff are one format
+        model = None
     try:
-        if (
-            isinstance(original, StoredFrames)
-            and same_format
-            and (original.shape, original.dtype) == (shape, dtype)
-            and np.array_equal(pages, range(shape[0]))  # type: ignore[arg-type]
-        ):
-            return original.write_copy(partial, images)
+        if model and pages is not None:
+            original: Any = open_images(model).source
+            if is_copy_of(original, shape, dtype, pages):
+                return original.write_copy(partial, images)
+            if suffix == ".im7":
+                from gpu_dr.io.images.im7 import write_im7
+
+                return write_im7(partial, images, model, pages)
         from gpu_dr.io.images.tiff_writing import write_tiff
 
-        n_bytes = int(np.prod(shape)) * dtype.itemsize
-        return write_tiff(partial, images, n_bytes, model if same_format else None, pages)
+        return write_tiff(partial, images, math.prod(shape) * dtype.itemsize, model, pages)
     except OverflowError as error:
         raise OutputError(
             f"{target.name} cannot be written like its original: {error}. Save to .h5 or .npy."

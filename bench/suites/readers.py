@@ -1,0 +1,152 @@
+"""Opening, streaming and writing recordings, from the page cache."""
+
+import shutil
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from bench.harness import Row, best_time
+from gpu_dr.io.load import load
+from gpu_dr.workflows.synthetic.particles import particle_images
+
+
+def rows(device, quick):
+    for part in (opening, text_fields, uncompressed, compressed, writing):
+        with tempfile.TemporaryDirectory() as folder:
+            yield from part(Path(folder), quick)
+
+
+def repeated(folder, suffix, write, count):
+    """Copies of one file, which cost the same to read as different ones."""
+    folder.mkdir(exist_ok=True)
+    paths = [folder / f"img{number:06}{suffix}" for number in range(count)]
+    write(paths[0])
+    for path in paths[1:]:
+        shutil.copyfile(paths[0], path)
+    return paths
+
+
+def camera_frame(quick):
+    side = 128 if quick else 1024
+    return particle_images(2, (side, side), seed=0, bits=12)[0]
+
+
+def stream(path):
+    """The last snapshot, after all of them have passed."""
+    for _, block in load(path).blocks():
+        last = block[-1]
+    return last
+
+
+def last_of(read, paths):
+    for path in paths:
+        last = read(path)
+    return last
+
+
+def opening(folder, quick):
+    count = 200 if quick else 20_000
+    repeated(folder, ".tif", lambda path: tifffile.imwrite(path, np.ones((8, 8), "u2")), count)
+    seconds, stack = best_time(lambda: load(folder))
+    yield Row(
+        f"open {count:,} TIFF files", seconds, target=1, at_most=True, agrees=len(stack) == count
+    )
+
+
+def text_fields(folder, quick):
+    count = 10 if quick else 2000
+    x, y = np.meshgrid(np.arange(114) / 3 - 0.99167, np.arange(60) / 3 + 9.7917, indexing="ij")
+    table = np.column_stack(
+        [x.ravel(), y.ravel(), np.random.default_rng(0).normal(size=(x.size, 2))]
+    )
+    form = {"fmt": "%.5g", "delimiter": "\t", "header": "x[mm] y[mm] U[m/s] V[m/s]", "comments": ""}
+    paths = repeated(folder, ".dat", lambda path: np.savetxt(path, table, **form), count)
+    ours, fields = best_time(lambda: np.asarray(load(folder)))
+    theirs, tables = best_time(lambda: [np.loadtxt(path, skiprows=1)[:, 2:] for path in paths])
+    agrees = np.allclose(fields[-1], tables[-1].reshape(114, 60, 2).T, rtol=1e-6)
+    yield Row(f"load {count:,} text fields", ours, "numpy.loadtxt", theirs, 2, agrees=agrees)
+
+
+def read_bytes(paths):
+    """Into one buffer that is used again: the fastest that plain reading gets."""
+    buffer = bytearray(2**21)
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+
+def uncompressed(folder, quick):
+    image, count = camera_frame(quick), 8 if quick else 300
+    small, shallow = image[:256, :256], (image >> 4).astype(np.uint8)
+    pages = np.broadcast_to(image, (count, *image.shape))
+    cases = {
+        "TIFF files": (".tif", tifffile.imwrite, image, count),
+        "small TIFF files": (".tif", tifffile.imwrite, small, 16 * count),
+        "pages of one TIFF": (".tif", tifffile.imwrite, pages, 1),
+        "BMP files": (".bmp", lambda path, a: Image.fromarray(a).save(path), shallow, count),
+    }
+    for name, (suffix, write, array, n_files) in cases.items():
+        paths = repeated(folder / "in", suffix, lambda path: write(path, array), n_files)  # noqa: B023
+        ours, last = best_time(lambda: stream(folder / "in"))
+        theirs, _ = best_time(lambda: read_bytes(paths))  # noqa: B023
+        agrees = np.array_equal(last, array if array.ndim == 2 else array[-1])
+        yield Row(f"open and stream {name}", ours, "reading the bytes", theirs, 0.8, agrees=agrees)
+        shutil.rmtree(folder / "in")
+
+
+def compressed(folder, quick):
+    image, count = camera_frame(quick), 8 if quick else 100
+    shallow = (image >> 4).astype(np.uint8)
+
+    def pillow(path):
+        with Image.open(path) as opened:
+            return np.asarray(opened)
+
+    cases = {
+        "LZW TIFF": (
+            ".tif",
+            lambda path: tifffile.imwrite(path, image, compression="lzw"),
+            "tifffile",
+        ),
+        "PNG": (".png", lambda path: Image.fromarray(image).save(path), "Pillow"),
+        "JPEG": (".jpg", lambda path: Image.fromarray(shallow).save(path, quality=95), "Pillow"),
+    }
+    for name, (suffix, write, peer) in cases.items():
+        paths = repeated(folder / name, suffix, write, count)
+        read = tifffile.imread if peer == "tifffile" else pillow
+        ours, last = best_time(lambda: stream(folder / name))  # noqa: B023
+        theirs, expected = best_time(lambda: last_of(read, paths))  # noqa: B023
+        agrees = np.array_equal(last, expected)
+        yield Row(f"stream {count} {name} files", ours, f"{peer} loop", theirs, agrees=agrees)
+    if not quick:
+        peaks = [peak_memory(sorted((folder / "PNG").iterdir()) * times) for times in (1, 4)]
+        job = "peak memory for 4 times the PNG files"
+        yield Row(job, peaks[1] / peaks[0], target=1.25, at_most=True, unit="x")
+
+
+def peak_memory(paths):
+    tracemalloc.start()
+    stream(sorted(paths))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def writing(folder, quick):
+    image, count = camera_frame(quick), 8 if quick else 200
+    paths = repeated(folder / "in", ".tif", lambda path: tifffile.imwrite(path, image), count)
+
+    def ours():
+        load(folder / "in").save(tempfile.mkdtemp(dir=folder))
+
+    def theirs():
+        target = Path(tempfile.mkdtemp(dir=folder))
+        last_of(lambda path: tifffile.imwrite(target / path.name, tifffile.imread(path)), paths)
+
+    seconds = [best_time(job, repeats=2)[0] for job in (ours, theirs)]
+    yield Row(f"read and write {count} TIFF files", seconds[0], "tifffile loop", seconds[1])

@@ -1,0 +1,74 @@
+"""Phantom .cine: a header, a bitmap header, the camera's setup, and a table of frames."""
+
+import math
+import os
+import struct
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from gpu_dr.errors import InputError, warn
+from gpu_dr.io.damage import check_claim
+from gpu_dr.io.images.stored import Layout, StoredFrames, in_rising_order
+from gpu_dr.io.stack import Metadata, Stack
+
+_JPEG = 1
+_PACKED_BITS = {0: None, 256: 10, 1024: 12}
+_SETUP_LENGTH, _FRAME_RATE, _DECIMATION, _EXACT_FRAME_RATE = 142, 768, 10388, 10400
+
+
+def open_images(path: Path) -> Stack:
+    with open(path, "rb", buffering=0) as file:
+        magic, compression, version, count, bitmap, setup, table = _at(file, 0, "2s2xHH12x4I")
+        if magic != b"CI":
+            raise ValueError("it has no cine header")
+        if compression == _JPEG:
+            raise InputError(f"{path} is a JPEG-compressed cine. Save it as a raw cine in PCC.")
+        layout = _layout(*_at(file, bitmap, "4xii2xHII"))
+        entry = np.dtype("<i8" if version else "<u4")
+        size = os.fstat(file.fileno()).st_size
+        check_claim(path, table + count * entry.itemsize, size)
+        file.seek(table)
+        starts = np.frombuffer(file.read(count * entry.itemsize), entry).tolist()
+        check_claim(path, max(starts, default=0) + layout.frame_bytes, size)
+        offsets = [start + _at(file, start, "I")[0] for start in starts]  # past each annotation
+        if not in_rising_order(offsets, layout):
+            raise ValueError("its frames overlap")
+        dt = _time_step(file, setup)
+    if layout.packed_bits == 10:
+        warn(
+            "10-bit packed cines hold gamma-coded counts, which are read as stored. "
+            "For counts that are linear in light, save the cine unpacked in PCC."
+        )
+    return Stack(StoredFrames(path, offsets, layout), Metadata("images", dt=dt))
+
+
+def _at(file: BinaryIO, offset: int, fields: str) -> tuple[Any, ...]:
+    file.seek(offset)
+    return struct.unpack(f"<{fields}", file.read(struct.calcsize(f"<{fields}")))
+
+
+def _layout(width: int, height: int, bits: int, packing: int, frame_bytes: int) -> Layout:
+    if bits not in (8, 16, 24, 48) or packing not in _PACKED_BITS or min(width, height) < 1:
+        raise ValueError(f"it claims {height} x {width} pixels of {bits} bits, packing {packing}")
+    if packed_bits := _PACKED_BITS[packing]:  # packed frames, unlike the others, are top-down
+        return Layout(height, width, np.dtype("<u2"), packed_bits)
+    dtype = np.dtype("<u2" if bits % 16 == 0 else "u1")
+    row_bytes = width * bits // 8
+    padding = -row_bytes % 4 if frame_bytes != height * row_bytes else 0
+    channels = "bgr" if bits in (24, 48) else "y"
+    return Layout(height, width, dtype, None, channels, bottom_up=True, row_padding=padding)
+
+
+def _time_step(file: BinaryIO, setup: int) -> float | None:
+    """Later versions of the setup add a fractional rate, and the frames skipped on saving."""
+    (length,) = _at(file, setup + _SETUP_LENGTH, "H")
+
+    def setting(offset: int, field: str) -> float:
+        is_there = offset + struct.calcsize(field) <= length
+        value = _at(file, setup + offset, field)[0] if is_there else 0
+        return float(value) if 0 < value < math.inf else 0.0
+
+    rate = setting(_EXACT_FRAME_RATE, "d") or _at(file, setup + _FRAME_RATE, "I")[0]
+    return (setting(_DECIMATION, "f") or 1) / rate if rate else None

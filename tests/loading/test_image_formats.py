@@ -1,0 +1,221 @@
+import pickle
+import struct
+import tracemalloc
+import warnings
+import zlib
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from gpu_dr.errors import GpuDrWarning, InputError
+from gpu_dr.io.load import load
+
+
+def packed(frames, bits):
+    digits = "".join(f"{value:0{bits}b}" for value in frames.ravel())
+    return int(digits, 2).to_bytes(len(digits) // 8, "big")
+
+
+def write_b16(path, frames):
+    _, height, width = frames.shape
+    header = struct.pack("<4s4i", b"PCO-", 128 + frames[0].nbytes, 128, width, height)
+    path.write_bytes(header.ljust(128, b"\0") + frames[0].tobytes())
+
+
+def write_cine(path, frames, bits=16, packing=0, stored=None):
+    count, height, width = frames.shape[:3]
+    stored = stored or [frame[::-1].tobytes() for frame in frames]
+    setup = bytearray(800)
+    struct.pack_into("<H", setup, 142, len(setup))
+    struct.pack_into("<I", setup, 768, 2000)
+    head = struct.pack("<2sHHH12x4I8x", b"CI", 44, 0, 1, count, 44, 84, 884)
+    head += struct.pack("<IiiHHII16x", 40, width, height, 1, bits, packing, len(stored[0])) + setup
+    notes = [struct.pack("<I", 8 + 4 * n).ljust(8 + 4 * n, b"\0") for n in range(count)]
+    bodies = [note + pixels for note, pixels in zip(notes, stored, strict=True)]
+    starts = 884 + 8 * count + np.cumsum([0, *map(len, bodies[:-1])])
+    path.write_bytes(head + starts.astype("<i8").tobytes() + b"".join(bodies))
+
+
+def write_mraw(path, frames, bits=16):
+    count, height, width = frames.shape[:3]
+    path.write_bytes(packed(frames, 12) if bits == 12 else frames.tobytes())
+    path.with_suffix(".CIH").write_bytes(
+        f"#Camera Information Header\r\nComment Text : 5 µm\r\nRecord Rate(fps) : 1000\r\n"
+        f"Total Frame : {count}\r\nSave Step : 2\r\nImage Width : {width}\r\n"
+        f"Image Height : {height}\r\nColor Bit : {bits}\r\n".encode("cp1252")
+    )
+
+
+def write_im7(path, frames, packing=2):
+    frames = frames[:1]
+    header = struct.pack("<4h4i3h", 0, packing, -4, 0, *frames.shape[:0:-1], 1, 1, 0, 1, 0)
+    body = frames.tobytes()
+    if packing == 1:
+        body = b"\0\0" + b"".join(b"\x7f" + bytes([len(row)]) + row.tobytes() for row in frames[0])
+    elif packing == 2:
+        body = struct.pack("<i", len(zlib.compress(body))) + zlib.compress(body)
+    elif packing == 3:
+        fours = frames[0, :, :12].reshape(-1, 3, 4).astype(object) @ [1, 2**12, 2**24, 2**36]
+        rows = (b"".join(four.to_bytes(6, "little") for four in row) for row in fours)
+        body = b"".join(
+            row + rest.tobytes() for row, rest in zip(rows, frames[0, :, 12:], strict=True)
+        )
+    path.write_bytes(header.ljust(256, b"\0") + body + bytes(8))
+
+
+def tiff(**settings):
+    return lambda path, frames: tifffile.imwrite(path, frames, photometric="minisblack", **settings)
+
+
+def picture(**settings):
+    return lambda path, frames: Image.fromarray(frames[0]).save(path, **settings)
+
+
+WRITERS = {
+    "plain.tif": tiff(rowsperstrip=3),
+    "big_endian.TIFF": tiff(byteorder=">"),
+    "bigtiff.tif": tiff(bigtiff=True),
+    "lzw.tif": tiff(compression="lzw", predictor=True),
+    "tiled.tif": tiff(tile=(16, 16), compression="zlib"),
+    "imagej.tif": tiff(imagej=True, truncate=True),
+    "libtiff.tif": picture(compression="tiff_lzw"),
+    "deep.png": picture(),
+    "pco.b16": write_b16,
+    "plain.cine": write_cine,
+    "packed.cine": lambda path, f: write_cine(path, f, 16, 1024, [packed(each, 12) for each in f]),
+    "plain.mraw": write_mraw,
+    "packed.mraw": lambda path, frames: write_mraw(path, frames, 12),
+    **{f"packing{n}.im7": lambda path, frames, n=n: write_im7(path, frames, n) for n in range(4)},
+}
+ONE_FRAME = ("libtiff", "deep", "pco", "packing")
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_counts_come_back_whole_and_in_any_range(tmp_path, frames, name):
+    WRITERS[name](tmp_path / name, frames)
+    frames = frames[:1] if name.startswith(ONE_FRAME) else frames
+    stack = pickle.loads(pickle.dumps(load(tmp_path / name)))
+    np.testing.assert_array_equal(np.asarray(stack), frames, strict=True)
+    rng = np.random.default_rng(1)
+    for _ in range(10):
+        chosen, points = (
+            rng.integers(len(frames), size=3),
+            slice(*np.sort(rng.integers(141, size=2))),
+        )
+        expected = frames.reshape(len(frames), -1)[chosen, points]
+        np.testing.assert_array_equal(stack.read(chosen, points), expected)
+
+
+@pytest.mark.parametrize("name", ["plain.tif", "pco.b16", "packed.cine", "packed.mraw"])
+def test_uncompressed_formats_offer_cheap_points(tmp_path, frames, name):
+    WRITERS[name](tmp_path / name, frames)
+    assert load(tmp_path / name).source.cheap_points
+
+
+@pytest.mark.parametrize("name", [*WRITERS, "grey.bmp", "grey.jpg"])
+def test_a_truncated_file_is_named(tmp_path, frames, name):
+    path = tmp_path / name
+    WRITERS.get(name, picture())(path, frames if name in WRITERS else frames.astype(np.uint8))
+    data = path.read_bytes()
+    for length in (0, 7, len(data) // 2, len(data) - 60):
+        path.write_bytes(data[:length])
+        with pytest.raises(InputError, match=name):
+            np.asarray(load(path))
+
+
+@pytest.mark.parametrize("name", [*WRITERS, "grey.bmp", "grey.jpg"])
+def test_damaged_bytes_give_data_or_an_input_error_in_little_memory(tmp_path, frames, name):
+    path, rng = tmp_path / name, np.random.default_rng(2)
+    WRITERS.get(name, picture())(path, frames[:3] if name in WRITERS else frames.astype(np.uint8))
+    data = np.fromfile(path, np.uint8)
+    np.asarray(load(path))
+    tracemalloc.start()
+    try:
+        for _ in range(25):
+            damaged = data.copy()
+            damaged[rng.integers(min(len(data), 200), size=2)] = rng.choice([0, 1, 127, 255], 2)
+            damaged.tofile(path)
+            with warnings.catch_warnings(action="ignore"):
+                try:
+                    stack = load(path)
+                    assert np.asarray(stack).shape == stack.shape
+                except InputError as error:
+                    assert name in str(error)
+        assert tracemalloc.get_traced_memory()[1] < 30e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_header_that_claims_too_much_is_refused_on_opening(tmp_path, frames):
+    write_b16(path := tmp_path / "a.b16", frames)
+    path.write_bytes(path.read_bytes()[:12] + struct.pack("<2i", 10**5, 10**5) + bytes(500))
+    with pytest.raises(InputError, match="claims 20,000,000,128 bytes"):
+        load(path)
+
+
+def test_colour_becomes_luma_in_its_own_depth(tmp_path):
+    rng = np.random.default_rng(3)
+    deep = rng.integers(0, 2**16, (6, 7, 3), dtype=np.uint16)
+    shallow = (deep >> 8).astype(np.uint8)
+    (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(deep))
+    tifffile.imwrite(tmp_path / "deep.tif", deep, photometric="rgb")
+    tifffile.imwrite(
+        tmp_path / "planes.tif", np.moveaxis(deep, 2, 0), photometric="rgb", planarconfig=2
+    )
+    write_mraw(tmp_path / "deep.mraw", deep[None], 48)
+    Image.fromarray(shallow).save(tmp_path / "flat.bmp")
+    Image.fromarray(shallow).convert("RGBA").save(tmp_path / "flat.png")
+    rows = np.pad(shallow[::-1, :, ::-1].reshape(6, -1), ((0, 0), (0, 3)))
+    write_cine(tmp_path / "flat.cine", shallow[None], 24, stored=[rows.tobytes()])
+    for path in tmp_path.iterdir():
+        colour, grey = shallow if path.stem == "flat" else deep, load(path)[0]
+        assert grey.dtype == colour.dtype
+        np.testing.assert_allclose(grey, colour @ [0.299, 0.587, 0.114], atol=0.501, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.bmp", "a.tif"])
+def test_one_bit_images_are_not_stretched(tmp_path, frames, name):
+    Image.fromarray(frames[0] > 2000).save(tmp_path / name)
+    np.testing.assert_array_equal(
+        load(tmp_path / name)[0], (frames[0] > 2000).astype(np.uint8), strict=True
+    )
+
+
+def test_a_thumbnail_is_no_frame_and_a_page_of_another_size_is_named(tmp_path, frames):
+    tifffile.imwrite(path := tmp_path / "a.tif", frames[0], metadata=None)
+    tifffile.imwrite(path, frames[0, :4], append=True, subfiletype=1, metadata=None)
+    assert load(path).shape == (1, 10, 14)
+    tifffile.imwrite(path, frames[0, :4], append=True, metadata=None)
+    with pytest.raises(InputError, match=r"Page 1 of .*a\.tif is 4 x 14"):
+        load(path)
+
+
+def test_video_rates_become_dt(tmp_path, frames):
+    write_cine(tmp_path / "a.cine", frames)
+    write_mraw(tmp_path / "b.mraw", frames)
+    assert load(tmp_path / "a.cine").dt == 1 / 2000
+    assert load(tmp_path / "a.cine", pairs="alternate").dt == 2 / 2000
+    assert load(tmp_path / "b.CIH").dt == 2 / 1000
+
+
+def test_ten_bit_cine_says_that_it_is_gamma_coded(tmp_path, frames):
+    frames = frames[:, :, :12] >> 2
+    write_cine(tmp_path / "a.cine", frames, 16, 256, [packed(frame, 10) for frame in frames])
+    with pytest.warns(GpuDrWarning, match="gamma"):
+        np.testing.assert_array_equal(load(tmp_path / "a.cine"), frames)
+
+
+def test_mraw_without_its_header(tmp_path):
+    (tmp_path / "a.mraw").write_bytes(bytes(100))
+    with pytest.raises(InputError, match=r"needs a\.cihx or \.cih"):
+        load(tmp_path / "a.mraw")
+
+
+@pytest.mark.parametrize("packing", range(4))
+def test_lavision_reads_these_im7_files_alike(tmp_path, frames, packing):
+    lvpyio = pytest.importorskip("lvpyio")
+    write_im7(path := tmp_path / "a.im7", frames, packing)
+    np.testing.assert_array_equal(load(path)[0], lvpyio.read_buffer(str(path))[0].images[0])
