@@ -1,0 +1,32 @@
+import importlib
+
+import pytest
+
+from gpu_dr.backend.device import select_device
+from gpu_dr.ops import twins
+from tests.cuda import gpu as the_gpu
+from tests.cuda.emulator import ORDERS
+
+_KERNEL_RUNS = [
+    pytest.param(order, marks=[pytest.mark.cuda, pytest.mark.kernel])
+    for order in (["real"] if the_gpu.IS_REAL else ORDERS)
+]
+
+
+@pytest.fixture(params=["library", "twin", *_KERNEL_RUNS])
+def engine(request, monkeypatch):
+    """A `Device` on which ops run each way in turn: NumPy, numba, a kernel in each thread order."""
+
+    def twin(name, _):
+        return (
+            importlib.import_module(f"gpu_dr.ops.cpu.{name}") if request.param == "twin" else None
+        )
+
+    if request.param in ("library", "twin"):
+        monkeypatch.setattr(twins, "twin", twin)
+        monkeypatch.setattr(twins, "_SECONDS_A_TASK", 1e-6)  # small inputs are shared out too
+        return select_device("cpu")
+    request.getfixturevalue("gpu")
+    if not the_gpu.IS_REAL:
+        the_gpu.machine.order = request.param
+    return select_device("cuda")
