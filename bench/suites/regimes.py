@@ -1,0 +1,187 @@
+"""Regimes from a few asynchronous samples: accuracy, forecasts, latency and memory.
+
+Times are in D/U and values are pressure coefficients. Queries come from later than the training.
+"""
+
+import statistics
+import time
+import tracemalloc
+import warnings
+
+import numpy as np
+
+from bench.harness import DATA, Row
+from gpu_dr.regimes.classifier import RegimeClassifier
+from gpu_dr.regimes.cylinder import cylinder_pressure
+from gpu_dr.regimes.evaluation import evaluate_regimes
+
+SPAN = 20.0
+CASES = ((20, 0.05, 98), (40, 0.10, 95))  # samples, noise, target in per cent
+
+
+class Flow:
+    """Records cut in two, and random queries from the later part."""
+
+    def __init__(self, name, records, dt, n_training, per_regime):
+        self.name, self.records, self.dt, self.per_regime = name, records, dt, per_regime
+        self.early = {label: series[:n_training] for label, series in records.items()}
+        self.late = {label: series[n_training:] for label, series in records.items()}
+        self.rng = np.random.default_rng(0)
+
+    def queries(self, late, m, noise, count=None, room=0):
+        """Times, sensors and values; and each query's label and the last frame of its span."""
+        count, reach = count or self.per_regime, round(SPAN / self.dt)
+        series, which = np.stack(list(late.values())), np.repeat(range(len(late)), count)
+        starts = self.rng.integers(series.shape[1] - reach - room, size=len(which))
+        frames = starts[:, None] + self.rng.integers(reach + 1, size=(len(which), m))
+        sensors = self.rng.integers(series.shape[2], size=frames.shape)
+        values = self.rng.normal(series[which[:, None], frames, sensors], noise)
+        return (frames * self.dt, sensors, values), np.array(list(late))[which], starts + reach
+
+
+def percent(flags):
+    return 100 * float(np.mean(flags))
+
+
+def pysensors_accuracy(flow, m, noise):
+    """Its classifier reads its own best m sensors at one instant, and trains on the same noise."""
+    try:
+        from pysensors.basis import SVD
+        from pysensors.classification import SSPOC
+    except ImportError:
+        print("PySensors (python-sensors) is not installed: its accuracy is left out.")
+        return None
+
+    def snapshots(records):
+        x = np.concatenate(list(records.values()))
+        return flow.rng.normal(x, noise), np.repeat(range(len(records)), len(x) // len(records))
+
+    (x, y), (x_late, y_late), scores = snapshots(flow.early), snapshots(flow.late), []
+    with warnings.catch_warnings(action="ignore"):
+        for n_modes in (5, 10, 20, 40):  # the best of several settings, picked on the test data
+            peer = SSPOC(SVD(n_modes, random_state=0), n_sensors=m, l1_penalty=0.005).fit(x, y)
+            scores.append(percent(peer.predict(x_late[:, peer.selected_sensors]) == y_late))
+    return max(scores)
+
+
+def accuracy_rows(flow, model, device, quick):
+    paper = None if quick else RegimeClassifier("lasso", device=device).fit(flow.early, flow.dt)
+    for m, noise, target in CASES:
+        (times, sensors, values), truth, _ = flow.queries(flow.late, m, noise)
+        others = {
+            "PySensors": pysensors_accuracy(flow, m, noise),
+            'method="lasso"': paper
+            and percent(paper.classify(times, sensors, values).label == truth),
+        }
+        note = "; ".join(f"{name} {score:.1f}%" for name, score in others.items() if score)
+        right = percent(model.classify(times, sensors, values).label == truth)
+        job = f"{flow.name}: right, {m} samples, noise {noise}"
+        yield Row(job, right, target=target, unit="%", note=note)
+    (times, sensors, values), truth, _ = flow.queries(flow.late, 20, 0.05)
+    slip, gain, offset = flow.rng.uniform(-1, 1, (3, len(truth), 1))
+    found = model.classify(
+        times * (1 + 0.02 * slip), sensors, values * (1 + gain / 10) + offset / 5
+    )
+    job = f"{flow.name}: right, 20 samples, noise 0.05, drift within 2%, gain 10%, offset 0.2"
+    yield Row(job, percent(found.label == truth), unit="%")
+
+
+def forecast_row(flow, model):
+    """Over one period, ten periods after the samples; sooner where the record ends before."""
+    errors, horizons = [], []
+    for run, (label, series) in zip(model.runs_, flow.late.items(), strict=True):
+        period = round(1 / (run.frequencies[0] * flow.dt))
+        horizon = min(10 * period, len(series) - round(SPAN / flow.dt) - period - 1)
+        query, _, ends = flow.queries({label: series}, 30, 0.02, 40, horizon + period)
+        at = ends[:, None] + horizon + np.arange(period)
+        wrong = model.reconstruct(*query, at * flow.dt) - series[at]
+        errors += list(np.sqrt((wrong**2).mean((1, 2)) / series.var(0).mean()))
+        horizons.append(f"{horizon / period:.0f}")
+    job = f"{flow.name}: median forecast error, 30 samples, noise 0.02"
+    note = f"periods ahead: {', '.join(horizons)}"
+    return Row(job, 100 * np.median(errors), target=15, at_most=True, unit="%", note=note)
+
+
+def unknown_rows(flow, model, strangers):
+    """`strangers` pairs a library with a regime that it lacks."""
+    flagged = [
+        ~library.classify(*flow.queries(late, 40, 0.02)[0], noise=0.02).known
+        for library, late in strangers
+    ]
+    yield Row(f"{flow.name}: new regime flagged unknown", percent(flagged), target=90, unit="%")
+    known = model.classify(*flow.queries(flow.late, 40, 0.02)[0], noise=0.02).known
+    job = f"{flow.name}: known regimes flagged unknown"
+    yield Row(job, percent(~known), target=5, at_most=True, unit="%")
+
+
+def placement_rows(flow, device):
+    for count in (2, 4, 8):
+        placed = evaluate_regimes(
+            flow.records,
+            flow.dt,
+            classifier=RegimeClassifier(device=device),
+            samples=[20],
+            noise=[0.1],
+            span=SPAN,
+            n_queries=200,
+            n_sensors=count,
+        ).placement
+        job = f"{flow.name}: wrong, 20 samples from {count} proposed sensors, noise 0.1"
+        wrong = 100 - 100 * np.array([placed.accuracy, placed.random_accuracies.mean()])
+        yield Row(job, wrong[0], "random sensors", wrong[1], unit="%")
+
+
+def speed_rows(flow, model, n_queries):
+    for m in (20, 40):
+        seconds = []
+        for query in zip(*flow.queries(flow.late, m, 0.05, 40)[0], strict=True):
+            start = time.perf_counter()
+            model.classify(*query)
+            seconds.append(time.perf_counter() - start)
+        median = 1e3 * statistics.median(seconds)
+        yield Row(f"one query of {m} samples", median, target=2, at_most=True, unit="ms")
+    batch = [c[:n_queries] for c in flow.queries(flow.late, 20, 0.05, n_queries // 6 + 1)[0]]
+    start = time.perf_counter()
+    model.classify(*batch)
+    yield Row(f"{n_queries:,} queries of 20 samples", time.perf_counter() - start)
+    model.memory_limit = limit = 64e6
+    tracemalloc.start()
+    model.classify(*batch)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    job = f"peak host memory for {n_queries:,} queries under a limit of {limit / 1e6:.0f} MB"
+    yield Row(job, peak / 1e6, target=limit / 1e6, at_most=True, unit="MB")
+
+
+def controlled_cylinder_rows(device):
+    path = DATA / "cylinder_pressure" / "cylinder_pressure.npz"
+    if not path.is_file():
+        print(f"There is no {path}: the rows on another solver's data are left out.")
+        return
+    with np.load(path) as data:  # settled from 4 s on; U = 1 m/s and D = 0.1 m
+        records = dict(zip(data["regime"].tolist(), 2 * data["pressure"][:, 400:], strict=True))
+    flow = Flow("controlled cylinder", records, 0.1, 140, 500)
+
+    def library(without=None):
+        early = {label: series for label, series in flow.early.items() if label != without}
+        return RegimeClassifier(device=device).fit(early, flow.dt)
+
+    model = library()
+    yield from accuracy_rows(flow, model, device, quick=False)
+    yield forecast_row(flow, model)
+    strangers = [(library(label), {label: series}) for label, series in flow.late.items()]
+    yield from unknown_rows(flow, model, strangers)
+
+
+def rows(device, quick):
+    records, dt = cylinder_pressure()
+    stranger = {"Re250": records.pop("Re250")}
+    flow = Flow("Re 60 to 200", records, dt, 450, 200 if quick else 500)
+    model = RegimeClassifier(device=device).fit(flow.early, dt)
+    yield from accuracy_rows(flow, model, device, quick)
+    yield forecast_row(flow, model)
+    yield from unknown_rows(flow, model, [(model, stranger)])
+    if not quick:
+        yield from placement_rows(flow, device)
+        yield from controlled_cylinder_rows(device)
+    yield from speed_rows(flow, model, 3000 if quick else 100_000)

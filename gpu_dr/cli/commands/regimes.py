@@ -1,0 +1,211 @@
+"""gpu-dr regimes: learn a library of flow regimes, and query it with a few samples."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gpu_dr.cli.inputs import takes_loader
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
+from gpu_dr.errors import InputError
+
+command = typer.Typer(
+    help="Tell a flow's regime, and its whole state, from a few samples at any times.",
+    no_args_is_help=True,
+)
+
+Records = Annotated[
+    list[str],
+    typer.Argument(
+        help="LABEL=PATH, or a path whose name is the label: a logger's table, or any stack.",
+        metavar="RECORDS...",
+    ),
+]
+Library = Annotated[Path, typer.Argument(help="A library from gpu-dr regimes fit.")]
+Queries = Annotated[
+    Path, typer.Argument(help="A table: time and a column a sensor, or time, sensor and value.")
+]
+Method = Annotated[str, typer.Option(help="auto, phase, gaussian or lasso.")]
+Modes = Annotated[str, typer.Option(help="POD modes a record: an energy share, a count or auto.")]
+FrequencyDrift = Annotated[float, typer.Option(help="Relative drift in frequency to allow for.")]
+TimeColumn = Annotated[str | None, typer.Option(help="The column of times, if its name hides it.")]
+LabelColumn = Annotated[str | None, typer.Option(help="The column that names each row's regime.")]
+Ignore = Annotated[list[str] | None, typer.Option(help="Columns that are no sensors: a,b.")]
+Noise = Annotated[
+    float | None, typer.Option(help="The samples' standard deviation; sharpens 'unknown'.")
+]
+
+
+@command.command()
+@takes_loader
+def fit(
+    load: Any,
+    records: Records,
+    output: Output,
+    method: Method = "auto",
+    modes: Modes = "0.999",
+    frequency_drift: FrequencyDrift = 0.02,
+    time_column: TimeColumn = None,
+    label_column: LabelColumn = None,
+    ignore: Ignore = None,
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Learn a library from dense, evenly sampled records, and save it."""
+    from gpu_dr.cli import regime_files as files
+    from gpu_dr.cli.regime_text import describe_library
+    from gpu_dr.io.output import check_output
+
+    training = files.read_training(
+        records, files.as_columns(time_column, label_column, ignore), load
+    )
+    check_output(output, overwrite=overwrite, inputs=training.files)
+    model = files.new_classifier(method, modes, frequency_drift, device, memory_limit)
+    model.fit(training.records, training.dt, training.names).save(output, overwrite=overwrite)
+    print(f"{describe_library(model)}\nWrote {output}")
+
+
+@command.command()
+def classify(
+    library: Library,
+    samples: Queries,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A CSV file.")] = None,
+    window: Annotated[
+        float | None, typer.Option(help="Follow a long log in windows of this much time.")
+    ] = None,
+    step: Annotated[float | None, typer.Option(help="Time between windows' starts.")] = None,
+    noise: Noise = None,
+    time_column: TimeColumn = None,
+    label_column: LabelColumn = None,
+    ignore: Ignore = None,
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Name the regime of some samples, or of each window of a long log."""
+    from gpu_dr.cli import regime_files as files
+    from gpu_dr.cli.regime_text import describe_answers, describe_timeline
+    from gpu_dr.io.output import check_output
+    from gpu_dr.regimes.logs import as_batch, read_samples
+
+    if step is not None and window is None:
+        raise InputError("--step is the time between windows, so it needs --window.")
+    if output:
+        check_output(output, overwrite=overwrite, inputs=[library, samples])
+    model = files.open_library(library, device, memory_limit)
+    columns = files.as_columns(time_column, label_column, ignore)
+    queries = read_samples(samples, columns, model.sensor_names_)
+    leading: dict[str, Any]
+    if window is None:
+        found = model.classify(*as_batch(queries), noise=noise)
+        leading = {} if "" in queries and len(queries) == 1 else {"query": list(queries)}
+        print(describe_answers(list(queries), found))
+    else:
+        found = timeline = model.follow(*files.only_query(queries), window, step, noise)
+        leading = {"start": timeline.start, "stop": timeline.stop}
+        print(describe_timeline(timeline))
+    if output:
+        files.write_answers(output, leading, found, overwrite)
+
+
+@command.command()
+def reconstruct(
+    library: Library,
+    samples: Queries,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .h5, .npy or .mat file.")],
+    at: Annotated[
+        str | None, typer.Option(help="START:STOP:STEP or t1,t2,... Default: the samples' times.")
+    ] = None,
+    noise: Noise = None,
+    time_column: TimeColumn = None,
+    label_column: LabelColumn = None,
+    ignore: Ignore = None,
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Write the whole state at any times, past or future."""
+    import numpy as np
+
+    from gpu_dr.cli import regime_files as files
+    from gpu_dr.cli.regime_text import describe_answers
+    from gpu_dr.io.output import check_output
+    from gpu_dr.regimes.logs import as_batch, read_samples
+
+    check_output(output, overwrite=overwrite, inputs=[library, samples])
+    model = files.open_library(library, device, memory_limit)
+    columns = files.as_columns(time_column, label_column, ignore)
+    queries = read_samples(samples, columns, model.sensor_names_)
+    query = files.only_query(queries)
+    times = np.unique(query[0]) if at is None else files.parse_times(at)
+    print(describe_answers([""], model.classify(*as_batch(queries), noise=noise)))
+    files.write_states(output, model, times, model.reconstruct(*query, times, noise), overwrite)
+    print(f"Wrote {len(times)} snapshots to {output}")
+
+
+@command.command()
+@takes_loader
+def evaluate(
+    load: Any,
+    records: Records,
+    output: Output,
+    samples: Annotated[str, typer.Option(help="Samples in a query, to try.")] = "5,10,20,40",
+    noise: Annotated[
+        str | None, typer.Option(help="Noise to add: 0,0.05. Default: up to the fluctuation.")
+    ] = None,
+    span: Annotated[
+        float | None, typer.Option(help="Time that a query covers. Default: three periods.")
+    ] = None,
+    queries: Annotated[int, typer.Option(help="Queries for each regime and case.")] = 100,
+    sensors: Annotated[
+        int | None, typer.Option(help="Also set this many proposed sensors against random ones.")
+    ] = None,
+    method: Method = "auto",
+    modes: Modes = "0.999",
+    frequency_drift: FrequencyDrift = 0.02,
+    time_column: TimeColumn = None,
+    label_column: LabelColumn = None,
+    ignore: Ignore = None,
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Learn from the start of each record, query the rest, and draw the accuracy."""
+    from gpu_dr.cli import regime_files as files
+    from gpu_dr.cli.regime_text import describe_evaluation
+    from gpu_dr.regimes.evaluation import evaluate_regimes
+    from gpu_dr.report.regimes import check_evaluation_folder, save_evaluation
+
+    training = files.read_training(
+        records, files.as_columns(time_column, label_column, ignore), load
+    )
+    check_evaluation_folder(output, overwrite=overwrite, inputs=training.files)
+    result = evaluate_regimes(
+        training.records,
+        training.dt,
+        classifier=files.new_classifier(method, modes, frequency_drift, device, memory_limit),
+        sensor_names=training.names,
+        samples=files.parse_list(samples, int, "--samples"),
+        noise=None if noise is None else files.parse_list(noise, float, "--noise"),
+        span=span,
+        n_queries=queries,
+        n_sensors=sensors,
+    )
+    save_evaluation(result, output, overwrite=overwrite)
+    print(f"{describe_evaluation(result, files.sensor_names(result.model))}\nWrote {output}")
+
+
+@command.command("sensors")
+def propose_sensors(
+    library: Library,
+    count: Annotated[int, typer.Option("--count", "-n", help="How many sensors.")],
+    device: DeviceOption = "auto",
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """List the most informative sensors of a library, best first."""
+    from gpu_dr.cli import regime_files as files
+
+    model = files.open_library(library, device, memory_limit)
+    names = files.sensor_names(model)
+    print("\n".join(names[number] for number in model.propose_sensors(count)))

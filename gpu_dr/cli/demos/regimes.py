@@ -1,0 +1,63 @@
+"""gpu-dr demo regimes: the Reynolds number of a cylinder's wake from a few pressure readings."""
+
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
+
+_SAMPLES, _NOISE, _SPAN, _HORIZON = 30, 0.02, 20.0, 70.0
+
+
+def command(
+    output: Output,
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Tell a cylinder's Reynolds number from a few pressure readings, and forecast its flow."""
+    import numpy as np
+
+    from gpu_dr.cli.regime_text import describe_evaluation
+    from gpu_dr.io.csv_output import write_csv
+    from gpu_dr.io.output import check_output
+    from gpu_dr.regimes.classifier import RegimeClassifier
+    from gpu_dr.regimes.cylinder import cylinder_pressure
+    from gpu_dr.regimes.evaluation import evaluate_regimes
+    from gpu_dr.report import regimes as report
+
+    files = [output / name for name in ("library.h5", "samples.csv", "forecast.png")]
+    report.check_evaluation_folder(output, overwrite=overwrite)
+    for path in files:
+        check_output(path, overwrite=overwrite)
+    library, table, picture = files
+
+    records, dt = cylinder_pressure()
+    stranger = records.pop("Re250")
+    names = [f"p{number}" for number in range(stranger.shape[1])]
+    result = evaluate_regimes(
+        records,
+        dt,
+        classifier=RegimeClassifier(device=device, memory_limit=memory_limit),
+        sensor_names=names,
+        noise=(_NOISE, 0.05, 0.1),
+        span=_SPAN,
+        n_sensors=3,
+    )
+    print(describe_evaluation(result, names), end="\n\n")
+
+    model, rng = result.model, np.random.default_rng(0)
+    frames = np.arange(len(stranger))[-round(_HORIZON / dt) :]
+    sampled = np.sort(rng.choice(frames[: round(_SPAN / dt)], _SAMPLES))
+    times, sensors = sampled * dt, rng.integers(len(names), size=_SAMPLES)
+    for label, series in (("Re250, not in the library,", stranger), ("Re120", records["Re120"])):
+        values = rng.normal(series[sampled, sensors], _NOISE)
+        found = model.classify(times, sensors, values, noise=_NOISE)
+        print(f"{_SAMPLES} samples of {label} give: {found.label if found.known else 'unknown'}")
+    truth, rebuilt = series[frames], model.reconstruct(times, sensors, values, frames * dt, _NOISE)
+    error = np.linalg.norm(rebuilt - truth) / np.linalg.norm(truth - truth.mean(0))
+    print(f"They give every sensor for {_HORIZON:g} D/U, to {error:.1%} of the fluctuation.")
+
+    report.save_evaluation(result, output, overwrite=overwrite)
+    figure = report.forecast_figure(times, sensors, frames * dt, truth, rebuilt)
+    report.save_figure(figure, picture, overwrite=overwrite)
+    model.save(library, overwrite=overwrite)
+    columns = [times.round(6), np.take(names, sensors).tolist(), values.round(4)]
+    write_csv(table, ["time", "sensor", "value"], columns=columns, overwrite=overwrite)
+    print(f"Wrote {output}. Try: gpu-dr regimes classify {library} {table}")

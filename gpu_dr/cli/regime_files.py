@@ -1,0 +1,170 @@
+"""What the regimes commands read and write."""
+
+import glob
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.errors import InputError
+from gpu_dr.io import options
+from gpu_dr.io.csv_output import write_csv
+from gpu_dr.io.model_file import read_model
+from gpu_dr.io.stack import Stack, as_stack
+from gpu_dr.regimes.classifier import RegimeClassifier
+from gpu_dr.regimes.log_table import SUFFIXES, as_seconds
+from gpu_dr.regimes.logs import Columns, read_runs
+from gpu_dr.regimes.verdict import Classification
+
+_MOST_TIMES = 10**7
+
+
+@dataclass
+class Training:
+    """The arguments of `RegimeClassifier.fit`, and the files behind them."""
+
+    records: dict[str, list[Stack]] = field(default_factory=dict)
+    dt: dict[str, list[float | None]] = field(default_factory=dict)
+    names: list[str] | None = None
+    files: list[Path] = field(default_factory=list)
+
+    def add(self, label: str, stack: Stack) -> None:
+        self.records.setdefault(label, []).append(stack)
+        self.dt.setdefault(label, []).append(stack.dt)
+
+
+def as_columns(time: str | None, label: str | None, ignore: list[str] | None) -> Columns:
+    """`--ignore` may be repeated, or list names between commas."""
+    names = [name for given in ignore or () for name in (given, *given.split(","))]
+    return Columns(time, label, names)
+
+
+def _is_log(path: Path) -> bool:
+    from gpu_dr.io.fields import count_fields
+
+    return path.is_file() and path.suffix.lower() in SUFFIXES and count_fields(path) == 1
+
+
+def _label_and_path(argument: str) -> tuple[str, str]:
+    """Both may hold an equals sign, as in Re=100, so the split is where a path exists."""
+    cuts = [0, *(position + 1 for position, mark in enumerate(argument) if mark == "=")]
+    paths = [(cut, argument[cut:]) for cut in cuts]
+    cut, text = next((p for p in paths if os.path.exists(p[1]) or glob.glob(p[1])), paths[-1])
+    path = Path(text)
+    name = path.parent.name if "*" in path.name else path.name if path.is_dir() else path.stem
+    return argument[: max(cut - 1, 0)] or name or text, text
+
+
+def read_training(arguments: Sequence[str], columns: Columns, load: Any) -> Training:
+    """Each argument is LABEL=PATH, or a path whose name is its label."""
+    training = Training()
+    for argument in arguments:
+        label, text = _label_and_path(argument)
+        path = Path(text)
+        if not _is_log(path):
+            training.add(label, stack := load(text))
+            training.files += stack.source.files()
+            continue
+        training.files.append(path)
+        for run in read_runs(path, label, columns, load.keywords["dt"]):
+            training.names = training.names or run.names
+            stack = as_stack(run.ordered_as(training.names, path))
+            training.add(run.label, _with_options(stack, load.keywords | {"dt": run.dt}))
+    return training
+
+
+def _with_options(stack: Stack, given: dict[str, Any]) -> Stack:
+    """Apply the load options that mean something for a table. The rest are for other records."""
+    steps = {"scale": options.scaled, "dt": options.with_dt, "frames": options.chosen_frames}
+    for name, apply in steps.items():
+        stack = stack if given[name] is None else apply(stack, given[name])  # type: ignore[operator]
+    return stack
+
+
+def open_library(path: Path, device: str, memory_limit: float | None) -> RegimeClassifier:
+    kind, state = read_model(path)
+    if kind != "RegimeClassifier":
+        raise InputError(f"{path} holds a {kind}. Make a library with gpu-dr regimes fit.")
+    model = RegimeClassifier.from_state(state)
+    model.device, model.memory_limit = device, memory_limit
+    return model
+
+
+def parse_number(text: str, kind: Callable[[str], Any], option: str) -> Any:
+    try:
+        return kind(text.strip())
+    except ValueError:
+        raise InputError(f"{option} takes numbers, not {text!r}.") from None
+
+
+def parse_list(text: str, kind: Callable[[str], Any], option: str) -> list[Any]:
+    return [parse_number(item, kind, option) for item in text.split(",")]
+
+
+def parse_modes(text: str) -> float | str:
+    return (
+        text if text == "auto" else parse_number(text, int if text.isdigit() else float, "--modes")
+    )
+
+
+def parse_times(text: str) -> np.ndarray:
+    """START:STOP:STEP with both ends included, or times between commas."""
+    if text.count(":") != 2 or "," in text or "-" in text.partition(":")[0][1:]:
+        return np.array(parse_list(text, as_seconds, "--at"))
+    start, stop, step = (parse_number(part, float, "--at") for part in text.split(":"))
+    if not (step > 0 and 0 <= (stop - start) / step < _MOST_TIMES):
+        raise InputError(
+            f"--at {text} must rise from START to STOP in under {_MOST_TIMES:,} steps."
+        )
+    return start + step * np.arange(math.floor((stop - start) / step + 1e-4) + 1)
+
+
+def sensor_names(model: RegimeClassifier) -> list[str]:
+    return model.sensor_names_ or [str(n) for n in range(math.prod(model.snapshot_shape_))]
+
+
+def write_answers(
+    path: Path, leading: dict[str, Any], found: Classification, overwrite: bool
+) -> None:
+    header = [*leading, "label", "known", "noise", *(f"score {label}" for label in found.labels)]
+    columns = [*leading.values(), found.label.tolist(), found.known, found.noise, *found.scores.T]
+    write_csv(path, header, columns=columns, overwrite=overwrite)
+
+
+def write_states(
+    path: Path, model: RegimeClassifier, at: np.ndarray, states: np.ndarray, overwrite: bool
+) -> None:
+    if path.suffix.lower() == ".csv":
+        rows = np.column_stack([at, states.reshape(len(at), -1)])
+        write_csv(path, ["time", *sensor_names(model)], rows, overwrite=overwrite)
+        return
+    steps = np.diff(at)
+    even = len(steps) and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3, atol=0)
+    metadata = replace(model.metadata_, dt=float(steps.mean()) if even else None)
+    Stack(as_stack(states).source, metadata).save(path, overwrite=overwrite)
+
+
+def new_classifier(
+    method: str, modes: str, frequency_drift: float, device: str, memory_limit: float | None
+) -> RegimeClassifier:
+    return RegimeClassifier(
+        method,
+        n_modes=parse_modes(modes),
+        frequency_drift=frequency_drift,
+        device=device,
+        memory_limit=memory_limit,
+    )
+
+
+def only_query(queries: dict[str, list[np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if len(queries) > 1:
+        raise InputError(
+            f"This takes one query, but the table has {len(queries)}. Keep the rows of one, or "
+            "join them with --ignore query."
+        )
+    ((times, sensors, values),) = queries.values()
+    return times, sensors, values

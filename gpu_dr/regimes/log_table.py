@@ -1,0 +1,114 @@
+"""A logger's table: finding its columns by name, and reading its clock."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from gpu_dr.errors import InputError
+from gpu_dr.io.table import read_table
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".log", ".lvm")
+_TIME_NAME = re.compile(
+    r"(?:(?:unix|elapsed|date|relative)[ _]?)?(?:time|t|time[ _]?stamp|date|zeit|temps|seconds)"
+    r"(?:[ _/]*[\[(/ _]\s*(?P<unit>[^\])]*)[\])]?)?"
+)
+_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "μs": 1e-6, "ms": 1e-3, "min": 60, "h": 3600}
+_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d*)?)")
+
+
+def plain(name: str) -> str:
+    """A column's name without what people vary freely."""
+    return " ".join(name.casefold().split())
+
+
+def as_seconds(text: str) -> float:
+    """A number, hours:minutes:seconds, or an ISO date, which is UTC unless it says otherwise."""
+    if clock := _CLOCK.fullmatch(text):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
+    try:
+        return float(text or "nan")
+    except ValueError:
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+class LogTable:
+    """Columns are taken one by one for their roles. Those that remain are the sensors."""
+
+    def __init__(self, path: Path, ignore: Sequence[str]) -> None:
+        self.path, self._table = path, read_table(path)
+        self.has_header = self._table.names is not None
+        self.names = self._table.names or [str(n + 1) for n in range(len(self._table.columns))]
+        ignored = {plain(name) for name in ignore} | {""}  # a row index has no name
+        self.left = [n for n, name in enumerate(self.names) if plain(name) not in ignored]
+
+    def take(self, *names: str) -> int | None:
+        """The first column with one of these names, if there is one."""
+        for column in self.left:
+            if plain(self.names[column]) in map(plain, names):
+                self.left.remove(column)
+                return column
+        return None
+
+    def take_named(self, name: str, role: str) -> int:
+        if (column := self.take(name)) is None:
+            raise InputError(f"{self.path} has no {role} column {name!r}. {self.listing}")
+        return column
+
+    @property
+    def listing(self) -> str:
+        if not self.has_header:
+            return "It has no header, so its columns go by number, from 1."
+        return f"Its columns are {', '.join(self.names[:8])}{', ...' * (len(self.names) > 8)}."
+
+    def take_times(self, name: str | None) -> np.ndarray | None:
+        """The time column, in seconds if its name states a unit."""
+        if name is None:
+            matches = {n: _TIME_NAME.fullmatch(plain(self.names[n])) for n in self.left}
+            found = [n for n, match in matches.items() if match]
+            if len(found) > 1:  # T or T_wall beside a time is a temperature
+                found = [n for n in found if not re.match(r"t\b|t_", plain(self.names[n]))] or found
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.path} has several time columns: "
+                    f"{', '.join(self.names[n] for n in found)}. Choose one with --time-column "
+                    "and --ignore the others."
+                )
+            if not found:
+                return None
+            name = self.names[found[0]]
+        column = self.take_named(name, "time")
+        if self._table.is_numeric(column):
+            unit = re.search(r"[\[(/ _]\s*(\w+)\s*[\])]?$", plain(name))
+            return self._table.numbers(column) * _SECONDS_IN.get(unit[1] if unit else "", 1)
+        try:
+            return np.array([as_seconds(cell) for cell in self._table.columns[column]])
+        except ValueError as error:
+            raise InputError(
+                f"{self.path}: column {name} holds something that is no time ({error}). Write "
+                "numbers, or dates as 2024-03-31 14:05:00.25."
+            ) from error
+
+    def is_numeric(self, column: int) -> bool:
+        return self._table.is_numeric(column)
+
+    def texts(self, column: int) -> np.ndarray:
+        cells = self._table.columns[column]
+        if self.is_numeric(column):
+            numbers, positions = np.unique(cells, return_inverse=True)
+            return np.array(["" if np.isnan(n) else f"{n:.15g}" for n in numbers])[positions]
+        return cells.astype(str)
+
+    def values(self) -> np.ndarray:
+        """The remaining columns, `(rows, sensors)`."""
+        if not self.left:
+            raise InputError(f"{self.path} has no column of sensor readings. {self.listing}")
+        try:
+            return np.column_stack([self._table.numbers(column) for column in self.left])
+        except InputError as error:
+            raise InputError(
+                f"{error} If it is no sensor, use --ignore or --label-column."
+            ) from None

@@ -1,0 +1,69 @@
+"""Labelled records, from the forms in which a user may give them."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.errors import InputError
+from gpu_dr.io.stack import Stack, as_stack
+
+FEWEST_SNAPSHOTS = 16
+
+
+@dataclass(frozen=True)
+class Record:
+    """One run of one regime, evenly sampled in time."""
+
+    label: Any
+    stack: Stack
+    dt: float
+
+    def during(self, frames: slice) -> "Record":
+        return Record(self.label, self.stack[frames], self.dt)
+
+
+def as_records(records: Mapping[Any, Any], dt: Any) -> list[Record]:
+    if not isinstance(records, Mapping) or not records:
+        raise InputError('Give the records as a dict, such as {"Re100": series, "Re150": series}.')
+    found = []
+    for key, given in records.items():
+        label = key.item() if isinstance(key, np.generic) else key
+        if not isinstance(label, str | int | float):
+            raise InputError(f"A label must be text or a number, not {label!r}.")
+        several = isinstance(given, list | tuple) and given and all(np.ndim(g) > 1 for g in given)
+        stacks = [as_stack(run) for run in (given if several else [given])]
+        steps = dt.get(key) if isinstance(dt, Mapping) else dt
+        steps = steps if isinstance(steps, list | tuple) else [steps] * len(stacks)
+        if len(steps) != len(stacks):
+            raise InputError(f"{label!r} has {len(stacks)} runs, but dt has {len(steps)} steps.")
+        found += [_checked(label, *pair) for pair in zip(stacks, steps, strict=True)]
+    for record in found:
+        if record.stack.shape[1:] != found[0].stack.shape[1:]:
+            raise InputError(
+                f"Snapshots of {record.label!r} have shape {record.stack.shape[1:]}, but those of "
+                f"{found[0].label!r} have {found[0].stack.shape[1:]}. Use the same sensors in all."
+            )
+    return found
+
+
+def _checked(label: Any, stack: Stack, dt: Any) -> Record:
+    dt = stack.dt if dt is None else dt.item() if getattr(dt, "shape", None) == () else dt
+    if dt is None:
+        raise InputError(f"The time between the snapshots of {label!r} is not known. Give dt.")
+    if not (isinstance(dt, numbers.Real) and 0 < float(dt) < math.inf):
+        raise InputError(f"dt must be a positive number, not {dt!r}.")
+    if len(stack) < FEWEST_SNAPSHOTS:
+        raise InputError(
+            f"Too few snapshots: a record of {label!r} has {len(stack)}, and at least "
+            f"{FEWEST_SNAPSHOTS} are needed. Record several periods, with time on the first axis."
+        )
+    return Record(label, stack, float(dt))
+
+
+def labels_of(items: list[Any]) -> list[Any]:
+    """The labels of records or runs, once each, in order."""
+    return list(dict.fromkeys(item.label for item in items))

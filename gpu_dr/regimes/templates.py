@@ -1,0 +1,108 @@
+"""The library as padded arrays on a device, with the runs along the first axis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array
+from gpu_dr.backend.device import Device
+from gpu_dr.regimes.broadband import Broadband, covariance
+from gpu_dr.regimes.library import Run, level_and_spreads
+from gpu_dr.regimes.queries import Samples
+from gpu_dr.regimes.tones import Tones, energy_of
+
+BLOCK_SAMPLES = 64  # longer queries count as independent blocks, so that the cost stays linear
+_MODEL_ERROR = 0.03  # of the fluctuation: no flow repeats its training record exactly
+_SMALLEST_ERROR = 1e-4  # of the spread
+_CORRELATED_SHARE = 0.02  # a weaker broadband part counts as white noise
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Every run as the sensors of a batch see it, `(runs, batch, m, ...)`."""
+
+    mean: Array
+    waves: Array  # (..., n_tones) complex
+    variances: Array  # along the axes into which `rotate` turns the samples
+    valid: Array  # of those axes
+    axes: list[tuple[int, slice, Array]]  # a run, a block of samples, and its eigenvectors
+
+    def rotate(self, columns: Array) -> Array:
+        """Make the broadband part of `(runs, batch, m, n)` uncorrelated, in place."""
+        for run, block, vectors in self.axes:
+            columns[run, :, block] = vectors.swapaxes(-1, -2) @ columns[run, :, block]
+        return columns
+
+
+class Templates:
+    """With `free`, the tones give up their amplitudes and phases and join the broadband part."""
+
+    def __init__(self, runs: list[Run], free: bool, device: Device) -> None:
+        self.xp, self.runs = device.xp, runs
+        self.level, spreads = level_and_spreads(runs)
+        self.tones = [Tones.silent(len(run.modes)) if free else run.tones for run in runs]
+        self.broadband: list[Broadband] = [run.whole if free else run.rest for run in runs]
+        self.n_bases = max(len(tones.bases) for tones in self.tones)
+        self.n_tones = max(len(tones.orders) for tones in self.tones)
+        n_patterns = [part.patterns.shape[1] for part in self.broadband]
+        n_points = len(runs[0].mean)
+        per_point = 8 * (len(runs) * (self.n_tones + 2) + sum(n_patterns))
+        device.require(per_point * n_points, "The regime library", "keep fewer modes or points")
+
+        means, white = np.empty((2, len(runs), n_points))
+        waves = np.zeros((len(runs), n_points, self.n_tones), np.complex64)
+        orders = np.zeros((len(runs), self.n_tones, self.n_bases), np.float32)
+        bases = np.zeros((len(runs), self.n_bases))
+        self.correlated: dict[int, tuple[Array, Array, float]] = {}
+        self.fastest = 0.0  # the highest angular frequency at which some run holds real energy
+        self.white = []  # on the host, without the broadband part
+        for number, run in enumerate(runs):
+            tones, part = self.tones[number], self.broadband[number]
+            n_tones, n_bases = tones.orders.shape
+            means[number] = np.nan_to_num(run.mean) + tones.centre @ run.modes - self.level
+            waves[number, :, :n_tones] = run.modes.T @ tones.amplitudes.T.astype(np.complex64)
+            orders[number, :n_tones, :n_bases], bases[number, :n_bases] = tones.orders, tones.bases
+            if n_tones:
+                squares = (np.abs(tones.orders) @ tones.bases) ** 2
+                typical = np.average(squares, weights=energy_of(tones.amplitudes)) ** 0.5
+                self.fastest = max(self.fastest, typical)
+            error = _MODEL_ERROR**2 * (run.variance + run.variance.mean()) / 2
+            self.white.append(run.leftover + error + (_SMALLEST_ERROR * spreads[number]) ** 2)
+            white[number] = self.white[-1]
+            patterns = run.modes.T @ part.patterns.astype(np.complex64)
+            if part.energy > _CORRELATED_SHARE * run.variance.sum():
+                table = device.put(part.correlation, np.complex64)
+                self.correlated[number] = device.put(patterns), table, part.tick
+            else:
+                white[number] += (np.abs(patterns) ** 2).sum(1)
+        self.n_patterns = max((n_patterns[number] for number in self.correlated), default=0)
+        self.means, self._white, self.waves = map(device.put, (means, white, waves))
+        self.orders, self.bases, self.spreads = map(device.put, (orders, bases, spreads))
+        self.fluctuations = device.put([run.variance.mean() for run in runs])
+        self.is_white = device.put([n not in self.correlated for n in range(len(runs))])
+
+    def seen_by(self, samples: Samples) -> Seen:
+        xp, sensors = self.xp, samples.sensors
+        # A missing sample gets a negative variance, by which its axis is known after rotation.
+        white = self._white.take(sensors, axis=1)
+        variances = xp.where(samples.valid, white, -white)
+        axes = []
+        for run, (patterns, table, tick) in self.correlated.items():
+            for start in range(0, sensors.shape[1], BLOCK_SAMPLES):
+                block = slice(start, start + BLOCK_SAMPLES)
+                local = patterns.take(sensors[:, block], axis=0) * samples.valid[:, block, None]
+                matrix = covariance(table, tick, samples.times[:, block], local)
+                matrix += variances[run, :, block, None] * xp.eye(matrix.shape[-1])
+                variances[run, :, block], vectors = xp.linalg.eigh(matrix)
+                axes.append((run, block, vectors))
+        mean, waves = self.means.take(sensors, axis=1), self.waves.take(sensors, axis=1)
+        return Seen(mean, waves, xp.abs(variances), variances > 0, axes)
+
+    def advance(self, waves: Array, angles: Array) -> tuple[Array, Array]:
+        """The tones' real and imaginary parts at `(runs, batch, m, n_bases)` angles."""
+        xp = self.xp
+        # Within one turn float32 is exact enough, and its sines are ten times as fast.
+        within_turn = (angles - 2 * np.pi * xp.rint(angles / (2 * np.pi))).astype(np.float32)
+        phases = within_turn @ self.orders.swapaxes(1, 2)[:, None]
+        cos, sin = xp.cos(phases), xp.sin(phases)
+        return waves.real * cos - waves.imag * sin, waves.real * sin + waves.imag * cos
