@@ -47,7 +47,11 @@ class Estimate(ABC):
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Estimate":
         values = state | {"choice": state["choice"] and ModeChoice(**state["choice"])}
-        return Estimate.kinds[values.pop("kind")](**values)
+        return Estimate.kinds[values.pop("kind")].restored(values)
+
+    @classmethod
+    def restored(cls, values: dict[str, Any]) -> Self:
+        return cls(**values)
 
 
 @dataclass(eq=False, kw_only=True)

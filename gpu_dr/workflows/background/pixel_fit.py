@@ -6,7 +6,7 @@ from gpu_dr.backend.arrays import Array, array_module, working_dtype
 from gpu_dr.ops.robust_fit import RobustFit, robust_fit, without_outliers
 
 REACH = 4  # pixels to either side that a guess looks at
-_HIGH_LEVERAGE = 0.3
+_HIGH_LEVERAGE, _FEW_FRAMES = 0.3, 16
 _CLEARLY_MORE = 0.25  # of the frames
 
 
@@ -20,7 +20,8 @@ class PixelFitter:
     @property
     def needs_guess(self) -> bool:
         """Whether some frame weighs so much that a fit can bend to its particles and stay there."""
-        return float((self.basis**2).sum(axis=1).max()) > _HIGH_LEVERAGE
+        leverage = float((self.basis**2).sum(axis=1).max())
+        return leverage > _HIGH_LEVERAGE or len(self.basis) <= _FEW_FRAMES
 
     def fit(self, samples: Array, guess: Array | None) -> RobustFit:
         """From `guess` where there is one, unless the plain start explains clearly more frames.

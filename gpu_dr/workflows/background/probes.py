@@ -4,13 +4,16 @@ import functools
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, to_host, working_dtype
+from gpu_dr.backend.arrays import Array, array_module, beside, to_host, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import Part
 from gpu_dr.io.stack import Stack
+from gpu_dr.workflows.background.pixel_fit import gapless
 from gpu_dr.workflows.background.pixel_passes import over_frames
 
 _PROBES = 2**14
+_SIDES = [(0, 5), (4, 4), (5, 0), (4, -4)]  # rows and columns away: just past a particle
+_AROUND = [(0, 0), *_SIDES, *[(-down, -across) for down, across in _SIDES]]
 
 
 def spread(length: int, count: int) -> np.ndarray:
@@ -29,17 +32,19 @@ def choose_probes(frames: Stack, shape: tuple[int, ...], device: Device) -> tupl
     Half are spread over the image. The others are the brightest pixel of each cell of a grid,
     so that no thin reflection is missed.
     """
-    total, peaks = device.xp.zeros(frames.n_points, working_dtype(frames.dtype)), []
+    xp = device.xp
+    total, peak = xp.zeros((2, frames.n_points), working_dtype(frames.dtype))
 
-    def add(_: Part, result: tuple[Array, float]) -> None:
-        total[...] += result[0]
-        peaks.append(result[1])
+    def add(_: Part, result: tuple[Array, Array]) -> None:
+        xp.add(total, result[0], out=total)
+        xp.maximum(peak, result[1], out=peak)
 
     over_frames("find bright pixels", _sum_and_peak, frames, device, add)
     probes = spread(frames.n_points, _PROBES)
     if len(probes) < frames.n_points:
-        probes = np.union1d(probes[::2], _brightest(to_host(total).reshape(shape)))
-    return device.put(probes), max(peaks)
+        lasting = to_host(total - peak).reshape(shape)  # one bright particle is no reflection
+        probes = np.union1d(probes[::2], _brightest(lasting))
+    return device.put(probes), float(peak.max())
 
 
 def read_pixels(frames: Stack, pixels: Array, device: Device) -> Array:
@@ -53,11 +58,37 @@ def read_pixels(frames: Stack, pixels: Array, device: Device) -> Array:
     return histories
 
 
-def _sum_and_peak(block: Array) -> tuple[Array, float]:
+def extended_light(frames: Stack, shape: tuple[int, ...], probes: Array, device: Device) -> Array:
+    """The light at the probes that also lies to both sides of them, in some direction.
+
+    That is all of a line or a patch, and little of a particle.
+    """
+    xp, (height, width) = device.xp, shape
+    down, across = xp.asarray(_AROUND).T[:, :, None]
+    rows, columns = probes // width + down, probes % width + across
+    pixels = rows.clip(0, height - 1) * width + columns.clip(0, width - 1)
+    light = read_pixels(frames, pixels.ravel(), device)
+    if light.dtype.kind != "u":
+        light = gapless(light)
+    light = light.reshape(len(frames), *pixels.shape)
+    lasting = light.min(axis=0)
+    light -= lasting
+    around = xp.minimum(light[:, 1:5], light[:, 5:]).max(axis=1)
+    return xp.minimum(around, light[:, 0]) + lasting[0]
+
+
+def extended_shares(vectors: np.ndarray, samples: Array, extended: Array) -> np.ndarray:
+    """For each temporal mode, the share of its pattern in `samples` that `extended` has too."""
+    rows = beside(samples, vectors.T, working_dtype(samples.dtype))
+    whole, part = (to_host(rows @ each).astype(np.float64) for each in (samples, extended))
+    return (whole * part).sum(axis=1) / np.maximum((whole**2).sum(axis=1), np.finfo(float).tiny)
+
+
+def _sum_and_peak(block: Array) -> tuple[Array, Array]:
     xp = array_module(block)
     if block.dtype.kind == "f":
         block = xp.where(xp.isfinite(block), block, 0)
-    return block.sum(axis=0, dtype=working_dtype(block.dtype)), float(block.max())
+    return block.sum(axis=0, dtype=working_dtype(block.dtype)), block.max(axis=0)
 
 
 def _take(pixels: Array, block: Array) -> Array:

@@ -1,5 +1,6 @@
 """How many modes the background has."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,42 +9,58 @@ from gpu_dr.errors import InputError
 
 MOST_MODES = 32
 _FRAMES_PER_MODE = 3
-_LOOK_AHEAD = 5
-_STANDS_OUT = 1.5  # in energy, over the mode `_LOOK_AHEAD` places on
+_STANDS_OUT = 1.3  # in energy, over the highest that chance lifts the plateau
+_EXTENDED = 0.4  # the share of a mode that must outlast the removal of spots
+_GLINTS, _GLINT_GAP = (
+    3,
+    4.0,
+)  # so many modes of spots count if their energy is so far above the next
 _ROUNDING = 1e-12  # of the leading energy
 
 
 @dataclass(frozen=True, eq=False)
 class ModeChoice:
-    """The number of modes, the singular values that it was read from, and the reason in words."""
+    """The number of modes, the singular values that it was read from, and the reason in words.
+
+    The values are scaled to the root mean square grey level that each mode carries.
+    """
 
     count: int
     singular_values: np.ndarray
     reason: str
 
 
-def choose_modes(energies: np.ndarray, requested: int | str) -> ModeChoice:
-    """Keep the modes before the spectrum levels off: particles give every mode the same energy.
+def choose_modes(
+    energies: np.ndarray,
+    shape: tuple[int, int],
+    requested: int | str,
+    extended_shares: Callable[[int], np.ndarray],
+) -> ModeChoice:
+    """Keep the modes that stand above the plateau of the particles, and are not made of them.
 
-    The level is taken from the next few modes and not from the tail, because slow particles
-    give a plateau that ends.
+    `energies` are eigenvalues of `shape` (frames, pixels), falling. Slow particles and uneven
+    seeding also rise above the plateau; `extended_shares(count)` tells them from light.
     """
+    n_frames, n_pixels = shape
     energies = np.maximum(energies, max(energies[0] * _ROUNDING, np.finfo(float).tiny))
-    values = np.sqrt(energies)
+    values = np.sqrt(energies) / np.sqrt(n_frames * n_pixels)
     if not isinstance(requested, str):
         return ModeChoice(requested, values, "as requested")
-    most = max(1, min(MOST_MODES, len(energies) // _FRAMES_PER_MODE))
-    ahead = energies[np.minimum(np.arange(len(energies)) + _LOOK_AHEAD, len(energies) - 1)]
-    count = 1 + int(np.argmin(np.append(energies[1:] > _STANDS_OUT * ahead[1:], False)))
-    if count > most:
-        reason = f"the most that {len(energies)} frames allow; the spectrum has not levelled off"
-        return ModeChoice(most, values, reason)
-    return ModeChoice(
-        count,
-        values,
-        f"the singular values level off after mode {count}, which is "
-        f"{values[count - 1] / values[count]:.3g} times the next",
-    )
+    chance = (1 + np.sqrt(min(shape) / max(shape))) ** 2  # the Marchenko-Pastur edge
+    plateau = np.median(energies[: min(shape)])
+    above = max(1, int((energies > _STANDS_OUT * chance * plateau).sum()))
+    count = min(above, MOST_MODES, max(1, n_frames // _FRAMES_PER_MODE))
+    reason = f"the singular values level off after mode {count}"
+    if count < above:
+        reason = f"the most for {n_frames} frames, though {above} stand above the plateau"
+    if count > 1 and (spotty := extended_shares(count)[1:] < _EXTENDED).any():
+        first = 1 + int(spotty.argmax())
+        last = min(count, first + _GLINTS)
+        glints = np.flatnonzero(energies[first:last] > _GLINT_GAP * energies[first + 1 : last + 1])
+        kept = first + (int(glints[-1]) + 1 if len(glints) else 0)
+        if kept < count:
+            count, reason = kept, f"mode {kept + 1} is made of particles"
+    return ModeChoice(count, values, reason)
 
 
 def check_mode_count(requested: int | str, n_frames: int, most: int) -> None:

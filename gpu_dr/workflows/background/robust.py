@@ -17,13 +17,21 @@ from gpu_dr.ops.staging import stage_for_passes
 from gpu_dr.workflows.background.estimate import Light, Modes
 from gpu_dr.workflows.background.pixel_fit import REACH, PixelFitter, gapless, without_spots
 from gpu_dr.workflows.background.pixel_passes import over_pixels
-from gpu_dr.workflows.background.probes import choose_probes, read_pixels, spread
+from gpu_dr.workflows.background.probes import (
+    choose_probes,
+    extended_light,
+    extended_shares,
+    read_pixels,
+    spread,
+)
 from gpu_dr.workflows.background.rank import ModeChoice, check_mode_count, choose_modes
 
 STRETCH = 512  # frames that share their modes
 FITTED_FRAMES = 128  # of a stretch; the others need only their strengths
 _CPU_TILE, _GPU_TILE = 2080, 2**18  # pixels; a power of two would crowd the same cache sets
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 6
+_LONE = 0.5  # of a mode's energy in one frame
+_JUDGED = 2  # every so many probes judge whether a mode is made of particles
 _SATURATED_SAMPLES = 8  # a largest value that recurs this often is the camera's limit
 _RESOLUTION = 1e-6  # of the largest value
 
@@ -75,8 +83,11 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
         compiled=len(frames) * frames.n_points >= WORTH_COMPILING,
     )
     guess = functools.cache(lambda: _guess_at(probes, frames, device))
+    extended = functools.cache(lambda: extended_light(frames, shape, probes[::_JUDGED], device))
     with stage("find temporal modes"):
-        fitter, noise, choice = _temporal_modes(samples, guess, n_components, make_fitter, device)
+        fitter, noise, choice = _temporal_modes(
+            samples, guess, extended, n_components, make_fitter, device
+        )
     device.require(choice.count * frames.n_points * real.itemsize, "The modes", "crop the frames")
     modes = xp.empty((choice.count, frames.n_points), real)
     refit = functools.partial(fitter.coefficients, fitter.needs_guess)
@@ -105,6 +116,7 @@ def _guess_at(probes: Array, frames: Stack, device: Device) -> Array:
 def _temporal_modes(
     samples: Array,
     guess: Callable[[], Array],
+    extended: Callable[[], Array],
     n_components: int | str,
     make_fitter: Callable[[Array], PixelFitter],
     device: Device,
@@ -116,10 +128,7 @@ def _temporal_modes(
     """
     cleaned, noise, counts = samples, None, []
     while True:
-        wide = cleaned.astype(np.float64)
-        energies, vectors = np.linalg.eigh(to_host(wide @ wide.T))
-        choice = choose_modes(energies[::-1] / samples.size, n_components)
-        leading = np.ascontiguousarray(vectors[:, ::-1][:, : choice.count])
+        leading, choice = _leading_modes(samples, cleaned, extended, n_components)
         fitter = make_fitter(beside(samples, leading, samples.dtype))
         counts.append(choice.count)
         if len(counts) == _MOST_ROUNDS or (
@@ -127,6 +136,24 @@ def _temporal_modes(
         ):
             return fitter, noise, choice
         cleaned, noise = _cleaned(samples, guess() if fitter.needs_guess else None, fitter, device)
+
+
+def _leading_modes(
+    samples: Array, cleaned: Array, extended: Callable[[], Array], n_components: int | str
+) -> tuple[np.ndarray, ModeChoice]:
+    wide = cleaned.astype(np.float64)
+    energies, vectors = (each[..., ::-1] for each in np.linalg.eigh(to_host(wide @ wide.T)))
+
+    def shares(count: int) -> np.ndarray:
+        leading = vectors[:, :count]
+        found = extended_shares(leading, cleaned[:, ::_JUDGED], extended())
+        # A mode that belongs to one frame puts all of its particles at stake.
+        if (lone := (leading**2).max(axis=0) > _LONE).any():
+            found[lone] = extended_shares(leading[:, lone], samples[:, ::_JUDGED], extended())
+        return found
+
+    choice = choose_modes(energies, samples.shape, n_components, shares)
+    return np.ascontiguousarray(vectors[:, : choice.count]), choice
 
 
 def _cleaned(
