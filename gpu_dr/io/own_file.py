@@ -22,7 +22,7 @@ def open_own_file(path: str | os.PathLike[str], what: str, newest: int) -> Itera
         raise InputError(f"There is no {what} file {path}.")
     with reading(path, f"a gpu_dr {what}"), h5py.File(path, "r") as file:
         if not is_marked(file, what):
-            raise InputError(f"{path} is not a gpu_dr {what}. Open data with load().")
+            raise InputError(f"{path} is not a gpu_dr {what}. {_remedy(file)}")
         if (version := int(_label(file, "version"))) > newest:
             raise InputError(
                 f"{path} has {what} format {version}, but this gpu_dr reads up to {newest}. "
@@ -45,6 +45,12 @@ def own_dataset(file: h5py.File, name: str) -> h5py.Dataset:
     if not plain:
         raise ValueError(f"{name} is not a plain array stored in this file")
     return dataset
+
+
+def _remedy(file: h5py.File) -> str:
+    if is_marked(file, "model"):
+        return "It is a model: open it with load_model(), or give coordinates to decode."
+    return "Open data with load()."
 
 
 def _label(file: h5py.File, name: str) -> str:

@@ -1,4 +1,4 @@
-"""Compressed records: a mean, quantised modes and a transform-coded residual, in HDF5."""
+"""Compressed records: a base, quantised modes and a transform-coded residual, in HDF5."""
 
 from gpu_dr.io.archive.container import is_archive
 from gpu_dr.io.archive.reader import check_archive, open_archive

@@ -1,4 +1,4 @@
-"""What all snapshots share: the mean, the points that are never valid, and the modes."""
+"""What all snapshots share: the base, the points that are never valid, and the modes."""
 
 from dataclasses import dataclass
 
@@ -9,41 +9,41 @@ from gpu_dr.io.archive import blocks
 from gpu_dr.io.archive.deflate import join_parts, split_parts
 from gpu_dr.io.archive.layout import Layout
 
-_WIDEST_MEAN = 2.0**40  # in steps; beyond it, rounding in the transform would show
+WIDEST_BASE = 2.0**40  # in steps; beyond it, rounding in the transform would show
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    mean: np.ndarray
+    base: np.ndarray  # the mean snapshot, or a median
     missing: np.ndarray
     modes: np.ndarray  # (rank, points), each of norm 1 or 0
 
 
 def encode_basis(
-    layout: Layout, mean: np.ndarray, missing: np.ndarray, modes: np.ndarray, *, exact: bool
+    layout: Layout, base: np.ndarray, missing: np.ndarray, modes: np.ndarray, *, exact: bool
 ) -> bytes:
     """`modes` come times their singular values, so one step gives each the bits that it earns."""
-    if not exact and np.abs(mean).max() < _WIDEST_MEAN * layout.mean_step:
-        coded_mean = blocks.encode_block(mean[None], layout.tiling, layout.mean_step)
+    if not exact and np.abs(base).max() < WIDEST_BASE * layout.base_step:
+        coded_base = blocks.encode_block(base[None], layout.tiling, layout.base_step)
     else:
-        coded_mean = blocks.encode_exact_block(mean[None])
+        coded_base = blocks.encode_exact_block(base[None])
     coded_modes = map_parallel(
         lambda span: blocks.encode_block(modes[span], layout.tiling, layout.step), _batches(layout)
     )
-    return join_parts([coded_mean, blocks.encode_mask(missing), *coded_modes])
+    return join_parts([coded_base, blocks.encode_mask(missing, layout.tiling), *coded_modes])
 
 
 def decode_basis(layout: Layout, data: bytes) -> Basis:
     batches = _batches(layout)
-    coded_mean, coded_missing, *coded_modes = split_parts(data, 2 + len(batches))
-    mean = blocks.decode_block(coded_mean, 1, layout.tiling, layout.mean_step, np.dtype(float))
+    coded_base, coded_missing, *coded_modes = split_parts(data, 2 + len(batches))
+    base = blocks.decode_block(coded_base, 1, layout.tiling, layout.base_step, np.dtype(float))
     modes = np.empty((layout.rank, layout.n_points), layout.real)
     for span, coded in zip(batches, coded_modes, strict=True):
         batch = blocks.decode_block(coded, len(modes[span]), layout.tiling, 1.0, layout.real)
         norms = np.sqrt(np.einsum("ij,ij->i", batch, batch, dtype=float))
         modes[span] = batch / np.where(norms > 0, norms, 1).astype(layout.real)[:, None]
-    missing = blocks.decode_mask(coded_missing, layout.n_points)
-    return Basis(mean[0].astype(layout.real), missing, modes)
+    missing = blocks.decode_mask(coded_missing, 1, layout.tiling)[0]
+    return Basis(base[0].astype(layout.real), missing, modes)
 
 
 def _batches(layout: Layout) -> list[slice]:

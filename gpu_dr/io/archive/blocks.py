@@ -26,7 +26,7 @@ def encode_exact_block(rows: np.ndarray) -> bytes:
 
 
 def decode_block(data: bytes, n: int, tiling: Tiling, step: float, dtype: np.dtype) -> np.ndarray:
-    n_points = tiling.planes * tiling.ny * tiling.nx
+    n_points = tiling.n_points
     if not data:
         return np.zeros((n, n_points), dtype)
     if data[0] == _EXACT:
@@ -40,14 +40,22 @@ def decode_block(data: bytes, n: int, tiling: Tiling, step: float, dtype: np.dty
     return tiling.inverse(over_time(spectra, inverse=True) if in_time else spectra)
 
 
-def encode_mask(mask: np.ndarray) -> bytes:
-    return deflate(np.packbits(mask)) if mask.any() else b""
+def encode_mask(mask: np.ndarray, tiling: Tiling) -> bytes:
+    """A vector's components go missing together, so each plane is told by the one before."""
+    if not mask.any():
+        return b""
+    planes = mask.reshape(-1, tiling.planes, tiling.ny * tiling.nx)
+    return deflate(np.packbits(np.diff(planes, axis=1, prepend=False).swapaxes(0, 1)))
 
 
-def decode_mask(data: bytes, size: int) -> np.ndarray:
+def decode_mask(data: bytes, n: int, tiling: Tiling) -> np.ndarray:
     if not data:
-        return np.zeros(size, bool)
-    return _unpack(inflate(data, -(-size // 8))[0], size)
+        return np.zeros((n, tiling.n_points), bool)
+    size = n * tiling.n_points
+    planes = _unpack(inflate(data, -(-size // 8))[0], size).reshape(tiling.planes, n, -1)
+    for plane, before in zip(planes[1:], planes, strict=False):
+        plane ^= before
+    return planes.swapaxes(0, 1).reshape(n, -1)
 
 
 def encode_outliers(rows: np.ndarray, chosen: np.ndarray) -> bytes:

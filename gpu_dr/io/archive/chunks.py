@@ -27,15 +27,19 @@ def scaled_difference(
 class ChunkEncoder:
     """Codes against the basis as a reader will see it, so the residual mends its rounding."""
 
-    def __init__(self, layout: Layout, basis: Basis, residual_in_time: bool) -> None:
+    def __init__(
+        self, layout: Layout, basis: Basis, offset: np.ndarray, residual_in_time: bool
+    ) -> None:
+        """`offset` is the base less the mean, over `scale`. Coefficients are about the mean."""
         self.layout, self.basis, self.residual_in_time = layout, basis, residual_in_time
         overlaps = (basis.modes @ basis.modes.T).astype(float)
         self._unmix = np.linalg.pinv(overlaps, 1e-3, hermitian=True).astype(layout.real)
+        self._shift = basis.modes @ offset
 
     def encode(self, snapshots: np.ndarray, excluded: np.ndarray | None) -> bytes:
         """`excluded` marks gaps, and outliers to be kept bit for bit."""
         layout = self.layout
-        residual = scaled_difference(snapshots, self.basis.mean, layout.scale, excluded)
+        residual = scaled_difference(snapshots, self.basis.base, layout.scale, excluded)
         parts = [b""]
         if layout.rank:
             parts[0] = self._encode_coefficients(self._project(residual, excluded))
@@ -51,18 +55,17 @@ class ChunkEncoder:
                 parts += [b"", b""]
             else:
                 gaps = np.isnan(snapshots[span])
-                parts.append(blocks.encode_mask(gaps ^ self.basis.missing))
+                parts.append(blocks.encode_mask(gaps ^ self.basis.missing, layout.tiling))
                 parts.append(blocks.encode_outliers(snapshots[span], excluded[span] & ~gaps))
         return join_parts(parts)
 
     def _project(self, rows: np.ndarray, excluded: np.ndarray | None) -> np.ndarray:
         modes = self.basis.modes
-        coefficients = rows @ modes.T @ self._unmix
+        coefficients = (rows @ modes.T + self._shift) @ self._unmix
         if excluded is not None and (excluded & ~self.basis.missing).any():
             for _ in range(_GAP_REFITS):
-                coefficients = (
-                    np.where(excluded, coefficients @ modes, rows) @ modes.T @ self._unmix
-                )
+                filled = np.where(excluded, coefficients @ modes, rows)
+                coefficients = (filled @ modes.T + self._shift) @ self._unmix
         return coefficients
 
     def _encode_coefficients(self, coefficients: np.ndarray) -> bytes:
@@ -110,12 +113,12 @@ def _decode_group(
             residual, len(values), layout.tiling, layout.step, layout.real
         )
     values *= layout.scale
-    values += basis.mean
+    values += basis.base
     np.clip(values, layout.low, layout.high, out=values)
     if np.dtype(layout.dtype).kind != "f":
         return np.rint(values, out=values).astype(layout.dtype)
     values = values.astype(layout.dtype, copy=False)
     if gaps or basis.missing.any():
-        values[blocks.decode_mask(gaps, values.size).reshape(values.shape) ^ basis.missing] = np.nan
+        values[blocks.decode_mask(gaps, len(values), layout.tiling) ^ basis.missing] = np.nan
     blocks.restore_outliers(outliers, values)
     return values

@@ -27,7 +27,7 @@ def highest_rank(n_points: int) -> int:
 
 @dataclass(frozen=True)
 class Layout:
-    """snapshot = clip(mean + scale * (coefficients @ modes + residual), low, high)."""
+    """snapshot = clip(base + scale * (coefficients @ modes + residual), low, high)."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -82,6 +82,6 @@ class Layout:
         return Tiling.of((self.rank,), 1)
 
     @property
-    def mean_step(self) -> float:
-        """An error in the mean returns in every snapshot, so its step is finer."""
+    def base_step(self) -> float:
+        """An error in the base returns in every snapshot, so its step is finer."""
         return self.step * self.scale / math.sqrt(self.shape[0])

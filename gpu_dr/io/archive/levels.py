@@ -9,8 +9,8 @@ from gpu_dr.io.archive.deflate import byte_planes, deflate, from_byte_planes, in
 
 # A level of 1 is kept only where the error it removes is worth its bits, and it costs more of
 # them the farther it lies from its neighbours.
-_DEAD_ZONE = 0.6
-_WIDENING_PER_BIT = 0.05
+_DEAD_ZONE = 0.57
+_WIDENING_PER_BIT = 0.06
 _ESCAPE = 15
 _COUNTS = struct.Struct("<IBB")
 

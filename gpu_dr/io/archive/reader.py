@@ -20,13 +20,13 @@ _DECODING_BYTES_PER_POINT = 64
 
 
 class ArchiveSource(FillingSource):
-    """Holds the mean and the modes; everything else stays in the file until it is read."""
+    """Holds the base and the modes; everything else stays in the file until it is read."""
 
     def __init__(self, pieces: Pieces, layout: Layout) -> None:
         self.pieces, self.layout = pieces, layout
         self.shape, self.dtype = layout.shape, np.dtype(layout.dtype)
         with reading(pieces.path, _WHAT), np.errstate(all="ignore"):
-            self.basis = decode_basis(layout, pieces.read(0, "its mean and modes"))
+            self.basis = decode_basis(layout, pieces.read(0, "its base and modes"))
 
     def files(self) -> list[Path]:
         return [self.pieces.path]

@@ -36,6 +36,10 @@ class Tiling:
         return cls(math.prod(planes), ny, nx, down, -(-ny // down), across, -(-nx // across))
 
     @property
+    def n_points(self) -> int:
+        return self.planes * self.ny * self.nx
+
+    @property
     def n_tiles(self) -> int:
         return self.planes * self.down * self.across
 

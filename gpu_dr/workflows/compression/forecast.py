@@ -5,6 +5,7 @@ frequencies behave as the whole does.
 """
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, single_threaded_blas, spans
+from gpu_dr.io.archive.basis import WIDEST_BASE
 from gpu_dr.io.archive.levels import encode_levels, quantise
 from gpu_dr.io.archive.transform import Tiling, cosines
 from gpu_dr.workflows.compression.modes import Modes
@@ -19,7 +21,7 @@ from gpu_dr.workflows.compression.record import Record
 from gpu_dr.workflows.compression.search import Goal, find_step
 from gpu_dr.workflows.compression.survey import Survey
 
-_TILES = (16, 8, 1)
+_TILES = (16, 8, 4, 2, 1)
 _RUN = 32
 _PROBE = 256
 _PROBE_VALUES = 2**23
@@ -33,6 +35,7 @@ class Settings:
     step: float
     rank: int = 0
     tile: int = _TILES[0]
+    offset: int = 0  # a row of Modes.offsets
     residual_in_time: bool = False
 
 
@@ -42,6 +45,8 @@ class _Columns:
 
     modes: np.ndarray  # (rank, columns)
     probe: np.ndarray  # (snapshots, columns)
+    offsets: np.ndarray
+    mean: np.ndarray
     frequency: np.ndarray  # of each column, rising
     share: float  # of all the columns
 
@@ -65,6 +70,9 @@ class Forecast:
         self._record, self._modes = record, modes
         self._probe = np.concatenate(map_parallel(read, starts))
         self._coefficients = self._probe @ modes.shapes.T
+        self._mean = (
+            (survey.mean / survey.scale)[None] if survey.energy else np.zeros((1, n_points))
+        )
         self._share = len(self._probe) / n
         self._columns = dict(zip(_TILES, map_parallel(self._choose_columns, _TILES), strict=True))
         self.predict = functools.cache(self._predict)
@@ -82,15 +90,16 @@ class Forecast:
                 picked[span] = tiling.forward(rows[span]).reshape(-1, tiling.size)[:, chosen[order]]
             return picked
 
-        share = count / tiling.size
-        return _Columns(
-            at_columns(self._modes.shapes), at_columns(self._probe), frequency[order], share
-        )
+        rows = self._modes.shapes, self._probe, self._modes.offsets, self._mean
+        modes, probe, offsets, mean = map(at_columns, rows)
+        return _Columns(modes, probe, offsets, mean, frequency[order], count / tiling.size)
 
     def _predict(self, settings: Settings) -> tuple[float, float]:
         """The bytes and the squared error of the whole archive."""
         columns, rank, step = self._columns[settings.tile], settings.rank, settings.step
-        residual, n_bytes = columns.probe, 0.0
+        residual = columns.probe - columns.offsets[settings.offset]
+        base = (columns.mean[0] + columns.offsets[settings.offset]) * len(self._record.stack) ** 0.5
+        n_bytes = _code(np.clip(base / step, -WIDEST_BASE, WIDEST_BASE), 1.0)[0] / columns.share
         if rank:
             weights = self._modes.weights[:rank, None]
             coded, modes = _code((columns.modes[:rank] * weights).T, step)
@@ -126,7 +135,9 @@ class Forecast:
         with stage("choose settings"), single_threaded_blas():
             settings = self._meet(goal, Settings(step=0.5))
             for _ in range(_ROUNDS):
-                better = self._best_transform(self._best_rank(settings))
+                # Images may do best with no modes, but only once the transform suits that.
+                starts = self._best_rank(settings), replace(settings, rank=0)
+                better = self._cheapest([self._best_transform(start) for start in starts])
                 if better == settings:
                     break
                 settings = self._meet(goal, better)
@@ -151,8 +162,9 @@ class Forecast:
         return self._cheapest([replace(settings, rank=rank) for rank in sorted(ranks)])
 
     def _best_transform(self, settings: Settings) -> Settings:
-        ways = [(tile, in_time) for tile in _TILES for in_time in (False, self._group > 1)]
-        return self._cheapest([replace(settings, tile=t, residual_in_time=i) for t, i in ways])
+        ways = itertools.product(_TILES, range(len(self._modes.offsets)))
+        best = self._cheapest([replace(settings, tile=tile, offset=row) for tile, row in ways])
+        return self._cheapest([replace(best, residual_in_time=way) for way in (False, True)])
 
     def _cheapest(self, candidates: list[Settings]) -> Settings:
         costs = [

@@ -1,20 +1,22 @@
 """POD modes of a bounded sample of snapshots, so that a long record costs no more."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, to_host
+from gpu_dr.backend.arrays import Array, beside, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.io.archive.layout import highest_rank
+from gpu_dr.ops.eigen import dense_eigenpairs
 from gpu_dr.workflows.compression.record import Record
 from gpu_dr.workflows.compression.survey import Survey
 
 _SAMPLE = 1024
 _SAMPLE_VALUES = 2**26
 _SMALLEST_SAMPLE = 16
+_MEDIAN_SAMPLE, _MEDIAN_POINTS = 64, 4096
 _GAP_REFITS = 2
 _ABOVE_NOISE = 3  # times the median energy
 
@@ -24,6 +26,7 @@ class Modes:
     shapes: np.ndarray  # orthonormal rows
     weights: np.ndarray  # singular values, as the whole record would give them
     n_clear: int  # leading modes that stand clear of the noise, and so can fill gaps
+    offsets: np.ndarray  # rows to choose from, of what to store as the base less the mean
 
     def fill(self, rows: np.ndarray, gaps: np.ndarray) -> None:
         clear = self.shapes[: self.n_clear]
@@ -55,18 +58,39 @@ def find_modes(record: Record, survey: Survey, real: np.dtype, device: Device) -
             for span in spans(count, record.chunk):
                 modes.fill(sample[span], gaps[span])
             modes = _pod(device.put(sample), n)
-    return modes
+        return replace(modes, offsets=_offsets(sample[:: -(-count // _MEDIAN_SAMPLE)], modes))
+
+
+def _offsets(rows: np.ndarray, modes: Modes) -> np.ndarray:
+    """Zero; the median; and the median of what the clear modes leave.
+
+    Between particles an image equals its median, not its mean, and zeros cost almost nothing.
+    """
+    clear = modes.shapes[: modes.n_clear]
+    coefficients = rows @ clear.T
+    offsets = np.zeros((3 if len(clear) else 2, rows.shape[1]), rows.dtype)
+
+    def find(points: slice) -> None:
+        series = np.array(rows[:, points].T, order="C")
+        offsets[1, points] = np.sort(series)[:, (len(rows) - 1) // 2]
+        if len(clear):
+            series -= clear[:, points].T @ coefficients.T
+            offsets[2, points] = np.sort(series)[:, (len(rows) - 1) // 2]
+
+    map_parallel(find, spans(rows.shape[1], _MEDIAN_POINTS))
+    return offsets
 
 
 def _pod(sample: Array, n_snapshots: int) -> Modes:
-    xp, (count, n_points) = array_module(sample), sample.shape
+    count, n_points = sample.shape
     tall = count > n_points
-    energies, vectors = xp.linalg.eigh(sample.T @ sample if tall else sample @ sample.T)
-    energies = to_host(energies)[::-1]
+    pairs = dense_eigenpairs(sample.T @ sample if tall else sample @ sample.T, min(sample.shape))
+    energies = pairs.values
     resolved = int(np.count_nonzero(energies > 16 * np.finfo(sample.dtype).eps * energies[0]))
     rank = min(resolved, highest_rank(n_points), max(1, len(energies) // 2))
-    leading = xp.ascontiguousarray(vectors[:, ::-1][:, :rank].T)
-    weights = np.sqrt(energies[:rank])
-    shapes = to_host(leading if tall else (leading / xp.asarray(weights[:, None])) @ sample)
+    weights = np.sqrt(energies[:rank]).astype(sample.dtype)
+    shapes = pairs.vectors[:rank].astype(sample.dtype)
+    if not tall:
+        shapes = to_host(beside(sample, shapes / weights[:, None]) @ sample)
     n_clear = np.count_nonzero(energies[:rank] > _ABOVE_NOISE * np.median(energies))
-    return Modes(shapes, weights * (n_snapshots / count) ** 0.5, int(n_clear))
+    return Modes(shapes, weights * (n_snapshots / count) ** 0.5, int(n_clear), shapes[:0])

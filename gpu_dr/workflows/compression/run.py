@@ -18,7 +18,7 @@ from gpu_dr.io.archive.layout import DTYPES, MAX_POINTS
 from gpu_dr.io.output import check_disk_space, check_output, whole_file
 from gpu_dr.io.stack import Stack, as_stack
 from gpu_dr.workflows.compression.forecast import Forecast
-from gpu_dr.workflows.compression.measure import find_yardstick
+from gpu_dr.workflows.compression.measure import CHANGED, find_yardstick
 from gpu_dr.workflows.compression.modes import find_modes
 from gpu_dr.workflows.compression.record import Record
 from gpu_dr.workflows.compression.result import Compression
@@ -57,6 +57,7 @@ def compress(
     tight = error is not None and error < _FINEST_ERROR_IN_FLOAT32
     real = np.dtype(float) if tight else working_dtype(stack.dtype)
 
+    fingerprint = stack.source.fingerprint()
     found = survey(record)
     if found.n_outliers:
         warn(
@@ -87,6 +88,8 @@ def compress(
         squares = trials.squared_errors(step)
         reached, n_bytes = yardstick.whole(squares), trials.size(step)
         _check_outcome(error, size, met, reached, n_bytes)
+        if stack.source.fingerprint() != fingerprint:
+            raise InputError(CHANGED)
         check_disk_space(path, n_bytes)
         trials.publish(step, reached, partial)
         check_archive(partial)

@@ -66,6 +66,7 @@ class Survey:
     energy: float  # about the mean, in units of scale squared
     low: float
     high: float
+    n_excluded: int
     n_outliers: int
 
     def fluctuation(self, rows: np.ndarray, real: np.dtype) -> tuple[np.ndarray, np.ndarray | None]:
@@ -113,6 +114,7 @@ def survey(record: Record) -> Survey:
         energy=n_valid if energy > 0 else 0.0,
         low=sums.low if n_valid else 0.0,
         high=sums.high if n_valid else 0.0,
+        n_excluded=int(n * len(mean) - n_valid),
         n_outliers=int(n * len(mean) - n_valid - sums.n_gaps.sum()),
     )
 

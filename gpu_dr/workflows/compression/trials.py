@@ -31,6 +31,7 @@ class Trials:
     ) -> None:
         self._record, self._survey, self._draft = record, survey, draft
         self._modes = modes.shapes[: settings.rank] * modes.weights[: settings.rank, None]
+        self._offset = modes.offsets[settings.offset]
         self._in_time = settings.residual_in_time
         self._squared_errors: np.ndarray | None = None
         self._layout = Layout(
@@ -77,12 +78,11 @@ class Trials:
         self._layout = layout = replace(self._layout, step=step)
         self._squared_errors = None
         survey = self._survey
-        coded = encode_basis(
-            layout, survey.mean, survey.missing, self._modes, exact=not survey.energy
-        )
+        base = survey.mean + survey.scale * self._offset.astype(float)
+        coded = encode_basis(layout, base, survey.missing, self._modes, exact=not survey.energy)
         self._draft.clear()
         self._draft.add(coded)
-        encoder = ChunkEncoder(layout, decode_basis(layout, coded), self._in_time)
+        encoder = ChunkEncoder(layout, decode_basis(layout, coded), self._offset, self._in_time)
         encode = functools.partial(_encode, encoder, survey.screen)
         self._record.each_chunk("encode", encode, lambda _, piece: self._draft.add(piece))
 

@@ -1,0 +1,43 @@
+"""gpu-dr compress"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gpu_dr.cli.inputs import takes_stack
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
+
+if TYPE_CHECKING:
+    from gpu_dr.io.stack import Stack
+
+Error = Annotated[
+    float | None,
+    typer.Option(help="Largest error, relative to the data less its mean or background: 0.1."),
+]
+Size = Annotated[float | None, typer.Option(help="Largest size in bytes, such as 5e6.")]
+
+
+@takes_stack
+def command(
+    stack: "Stack",
+    output: Output,
+    error: Error = None,
+    size: Size = None,
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Store a record in an .h5 archive, to a stated error or size."""
+    from gpu_dr.workflows.compression import compress
+
+    print(
+        compress(
+            stack,
+            output,
+            error,
+            size,
+            overwrite=overwrite,
+            device=device,
+            memory_limit=memory_limit,
+        )
+    )

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import tifffile
+
+from gpu_dr.api.load import load
+from gpu_dr.errors import InputError
+from gpu_dr.io.coordinates import read_coordinates
+from gpu_dr.workflows.synthetic.particles import particle_images
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_fields_to_an_archive_and_back(run_cli, waves, errors):
+    np.save("flow.npy", waves())
+    status, out, _ = run_cli("compress", "flow.npy", "--dt", 0.5, "--error", 0.1, "-o", "run.h5")
+    assert status == 0 and "worst snapshot" in out
+    assert run_cli("decode", "run.h5", "-o", "all.h5")[0] == 0
+    assert run_cli("decode", "run.h5", "--frames", "10:20:2", "-o", "some.npy")[0] == 0
+    assert errors(waves(), load("all.h5"))[0] <= 0.1 and load("all.h5").dt == 0.5
+    np.testing.assert_array_equal(np.load("some.npy"), load("all.h5")[10:20:2])
+
+
+def test_images_to_an_archive_and_back_to_a_folder(run_cli, tmp_path):
+    tifffile.imwrite("frames.tif", frames := particle_images(6, (40, 48), bits=12))
+    assert run_cli("compress", "frames.tif", "--size", 1e6, "-o", "run.h5")[0] == 0
+    assert run_cli("decode", "run.h5", "-o", "out")[0] == 0
+    written = [tifffile.imread(file) for file in sorted((tmp_path / "out").glob("*.tif"))]
+    np.testing.assert_array_equal(written, frames, strict=True)
+
+
+def test_refusals_are_one_line_and_lose_nothing(run_cli, waves, tmp_path):
+    np.save("flow.npy", waves())
+    status, _, err = run_cli("compress", "flow.npy", "-o", "run.h5")
+    assert status == 1 and err.count("\n") == 1 and "give an error" in err
+    run_cli("compress", "flow.npy", "--error", 0.1, "-o", "run.h5")
+    before = (tmp_path / "run.h5").read_bytes()
+    assert "is an input" in run_cli("decode", "run.h5", "-o", "run.h5", "--overwrite")[2]
+    assert "exists" in run_cli("decode", "run.h5", "-o", "flow.npy")[2]
+    assert (tmp_path / "run.h5").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("text", "dt"),
+    [
+        ("snapshot,time,z1,z2\n0,0,1.5,2\n1,0.5,3,4\n", 0.5),
+        ("My run\n\nZ2;Snapshot;Z1\r\n2;0;1,5\r\n\r\n4;1;3\r\n", None),
+        ("1.5 2\n3 4\n", None),
+    ],
+)
+def test_coordinates_as_people_save_them(tmp_path, text, dt):
+    (tmp_path / "z.csv").write_bytes(text.encode())
+    np.testing.assert_equal(read_coordinates("z.csv"), ([[1.5, 2], [3, 4]], dt))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a,b\n1,2\n", "Name the"), ("z1,z3\n1,2\n", "Name the"), ("z1,z2\n1,2\n3,\n5,6\n", "row 2")],
+)
+def test_unclear_coordinates_are_refused(tmp_path, text, message):
+    (tmp_path / "z.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_coordinates("z.csv")
