@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gpu_dr.backend.threads import spans
+from gpu_dr.io.buffers import new_block
 from gpu_dr.io.source import ArraySource
 
 _RESIDENT_BYTES = 2**24  # a smaller map counts as an array in memory
@@ -48,7 +49,7 @@ class MemoryMapSource(ArraySource):
     def read(self, frames: np.ndarray, points: slice) -> np.ndarray:
         if self.in_memory:
             return super().read(frames, points)
-        block = np.empty((len(frames), points.stop - points.start), self.dtype)
+        block = new_block((len(frames), points.stop - points.start), self.dtype)
         self.read_into(block, frames, points)
         return block
 

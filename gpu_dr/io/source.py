@@ -12,6 +12,7 @@ import xxhash
 
 from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host
 from gpu_dr.backend.threads import map_parallel, spans
+from gpu_dr.io.buffers import new_block
 from gpu_dr.io.origin import Origin
 
 _HASH_BLOCK_BYTES = 2**24
@@ -62,7 +63,7 @@ class FillingSource(Source):
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None: ...
 
     def read(self, frames: np.ndarray, points: slice) -> np.ndarray:
-        block = np.empty((len(frames), points.stop - points.start), self.dtype)
+        block = new_block((len(frames), points.stop - points.start), self.dtype)
         if block.size:
             self.read_into(block, frames, points)
         return block

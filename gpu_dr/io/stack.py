@@ -16,6 +16,7 @@ from gpu_dr.io.source import ArraySource, ChosenFrames, Source
 
 Kind: TypeAlias = Literal["images", "pairs", "fields", "rows"]
 _READ_BLOCK_BYTES = 2**24
+_STREAM_BLOCK_BYTES = 2**22  # stays in the cache, where small reads cost nothing extra
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 
 
@@ -96,9 +97,10 @@ class Stack:
             frames = np.arange(*frames.indices(len(self)))
         return self.source.read(frames, slice(*points.indices(self.n_points)[:2]))
 
-    def blocks(self, block_bytes: int = _READ_BLOCK_BYTES) -> Iterator[tuple[slice, np.ndarray]]:
+    def blocks(self, block_bytes: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """Consecutive blocks of whole snapshots on the host, read ahead on threads."""
-        parts = self._spans(block_bytes)
+        default = _STREAM_BLOCK_BYTES if self.source.cheap_points else _READ_BLOCK_BYTES
+        parts = self._spans(default if block_bytes is None else block_bytes)
         for frames, block in zip(parts, map_ahead(self.read, parts), strict=True):
             yield frames, to_host(block).reshape(len(block), *self.shape[1:])
 

@@ -2,26 +2,29 @@
 
 import codecs
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import reading
 from gpu_dr.io.table_layout import (
-    COMMENT_MARKS,
     MISSING,
     NUMBER,
     SPACES,
     Layout,
     find_layout,
+    is_comment,
     split_cells,
     without_empty_end,
 )
 
 _HEAD_LINES, _TAIL_LINES = 1000, 9
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _TO_PYTHON_NUMBER = str.maketrans({",": ".", "d": "e", "D": "e", "−": "-"})
 
 
@@ -76,12 +79,16 @@ def parse_table(data: bytes, path: Path, text_columns: Sequence[str] = ()) -> Ta
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
     layout, start = _locate(data, path)
-    width = len(layout.names or layout.numeric)
-    as_text = [name in text_columns for name in layout.names or [None] * width]
+    names = list(layout.names or ())
+    as_text = [name in text_columns for name in names]
+    as_text += [False] * (len(layout.textual) - len(names))
     columns = _read_regular(data[start:], layout, as_text)
     if columns is None:
         columns = _read_irregular(data[start:], layout, as_text, path)
-    return Table(path, layout.names, columns, to_text(data[:start]))
+    while len(columns) > max(1, len(names)) and _is_empty(columns[-1]).all():
+        columns.pop()  # each row ends with a separator
+    names += [""] * (len(columns) - len(names))
+    return Table(path, names if layout.names else None, columns, to_text(data[:start]))
 
 
 def _locate(data: bytes, path: Path) -> tuple[Layout, int]:
@@ -110,38 +117,44 @@ def read_delimited(
             pyarrow.BufferReader(body),
             csv.ReadOptions(use_threads=False, column_names=list(types), block_size=2**22),
             csv.ParseOptions(delimiter=separator),
-            csv.ConvertOptions(column_types=types, null_values=[], decimal_point=decimal),
+            csv.ConvertOptions(column_types=types, null_values=MISSING, decimal_point=decimal),
             pyarrow.system_memory_pool(),
         )
     except pyarrow.ArrowInvalid:
         return None
-    # Arrow's own conversion to NumPy would import pandas wherever that is installed.
     return [
-        np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks] or [np.empty(0)])
+        np.concatenate([np.empty(0), *map(_floats, column.chunks)])
         if yes
         else np.array([cell.strip() for cell in column.to_pylist()], object)
         for column, yes in zip(table.columns, numeric, strict=True)
     ]
 
 
+def _floats(chunk: Any) -> np.ndarray:
+    """From the buffers, since Arrow's own conversion imports pandas wherever that is installed."""
+    present, content = chunk.buffers()
+    values = np.frombuffer(content, float, len(chunk))
+    if not chunk.null_count:
+        return values
+    bits = np.unpackbits(np.frombuffer(present, np.uint8), count=len(chunk), bitorder="little")
+    return np.where(bits, values, np.nan)
+
+
+def _is_empty(column: np.ndarray) -> np.ndarray:
+    return column == "" if column.dtype == object else np.isnan(column)
+
+
 def _read_regular(body: bytes, layout: Layout, as_text: list[bool]) -> list[np.ndarray] | None:
     separator = layout.separator
-    if len(as_text) != len(layout.numeric):
+    if len(as_text) != len(layout.textual):
         return None
     if separator == SPACES:
         body = _single_spaces(body)
-    first_line = body[: body.find(b"\n")].rstrip(b"\r")
-    if first_line.endswith(mark := separator.encode()) and separator != SPACES:
-        body = body.replace(mark + b"\r\n", b"\n").replace(mark + b"\n", b"\n")
-    numeric = [yes and not text for yes, text in zip(layout.numeric, as_text, strict=True)]
-    decimal = "," if separator != "," and b"," in body and b"." not in first_line else "."
+    numeric = [not (seen or asked) for seen, asked in zip(layout.textual, as_text, strict=True)]
+    decimal = "," if separator != "," and b"," in body and b"." not in body[:4096] else "."
     columns = read_delimited(body, separator, numeric, decimal)
-    if columns is None:
+    if columns is None or np.all([_is_empty(column) for column in columns], axis=0).any():
         return None
-    # A column whose last cells are empty was read as text, but may hold numbers.
-    for column, yes, text in zip(columns, numeric, as_text, strict=True):
-        if not yes and not text and _first_text(column) is None:
-            return None
     return columns
 
 
@@ -163,9 +176,7 @@ def _read_irregular(
         cells = split_cells(line, layout.separator)
         filled = without_empty_end(cells)
         fits = len(filled) <= width and len(cells) >= len(layout.numeric)
-        remark = number > last_with_digit or (
-            line.lstrip().startswith(COMMENT_MARKS) and cells[0] not in MISSING
-        )
+        remark = number > last_with_digit or is_comment(line)
         is_row = fits and all(
             cell in MISSING or NUMBER.fullmatch(cell)
             for cell, yes in zip(cells if remark else (), layout.numeric, strict=False)
@@ -182,7 +193,7 @@ def _read_irregular(
         rows.append(filled + [""] * (width - len(filled)))
     columns = list(np.array(rows, object).reshape(-1, width).T)
     numeric = [n for n in range(width) if not as_text[n] and _first_text(columns[n]) is None]
-    _check_one_decimal_mark([columns[n] for n in numeric], path)
+    _check_decimal_marks([columns[n] for n in numeric], path)
     for n in numeric:
         cells = ["nan" if c in MISSING else c.translate(_TO_PYTHON_NUMBER) for c in columns[n]]
         columns[n] = np.array(cells, float)
@@ -198,13 +209,12 @@ def _first_text(cells: np.ndarray) -> int | None:
     return next(rows, None)
 
 
-def _check_one_decimal_mark(columns: list[np.ndarray], path: Path) -> None:
-    point, comma = (
-        next((c for cells in columns for c in cells if mark in c and c not in MISSING), None)
-        for mark in ".,"
-    )
-    if point and comma:
-        raise InputError(
-            f"{path} has both {point!r} and {comma!r}, so one mark may part thousands. "
-            "Save it with one decimal mark and no thousands separators."
-        )
+def _check_decimal_marks(columns: list[np.ndarray], path: Path) -> None:
+    """With both marks in one table, "1,250" may be a thousand times what it seems."""
+    marked = [[cell for cells in columns for cell in cells if mark in cell] for mark in ".,"]
+    for these, others in (marked, marked[::-1]):
+        if these and others and all(map(_GROUPED.fullmatch, these)):
+            raise InputError(
+                f"{path} has both {others[0]!r} and {these[0]!r}, whose mark may part thousands. "
+                "Save it with one decimal mark and no thousands separators."
+            )

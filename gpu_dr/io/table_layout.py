@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 SPACES = " "  # as a separator: any run of blanks
-COMMENT_MARKS = ("#", "%", "//")
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "--", "-1.#IND", "1.#QNAN")
 NUMBER = re.compile(
     r"[-+−]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[ed][-+]?\d+)?|nan|inf|infinity)", re.I
 )
+_COMMENT = re.compile(r"\s*(?:%|//|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 _NAME_WITH_UNIT = re.compile(r'"([^"]*)"|([^\s\[(]+(?:\s*[\[(][^\[\]()]*[\])]\S*)*)')
@@ -20,7 +20,8 @@ _UNIT = re.compile(r"[\[(].*[\])]|-|%|(?:[mck\ufffdµμ]?(?:m|s|Pa|V|Hz|N)|px|pi
 @dataclass
 class Layout:
     separator: str
-    numeric: list[bool]  # for each column, whether the last rows hold numbers there
+    numeric: list[bool]  # where the last rows hold numbers, up to their last filled cell
+    textual: list[bool]  # where they hold text, over all their cells
     first_row: int  # the number of lines above the data
     names: list[str] | None
 
@@ -35,6 +36,10 @@ def split_cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def is_comment(line: str) -> bool:
+    return _COMMENT.match(line) is not None
+
+
 def without_empty_end(cells: list[str]) -> list[str]:
     return cells[: max((n + 1 for n, cell in enumerate(cells) if cell), default=0)]
 
@@ -46,15 +51,21 @@ def find_layout(first_lines: list[str], last_lines: list[str]) -> Layout | None:
         return None
     separator = votes.most_common(1)[0][0]
     rows = [split_cells(line, separator) for line in reversed(last_lines)]
-    patterns = Counter(tuple(map(_is_number, without_empty_end(cells))) for cells in rows)
-    numeric = list(max(patterns, key=lambda p: (any(p), patterns[p] * sum(p), len(p))))
+    patterns = [tuple(map(_is_number, without_empty_end(cells))) for cells in rows]
+    typical = max(
+        patterns, key=lambda pattern: (patterns.count(pattern) * sum(pattern), len(pattern))
+    )
+    numeric = list(typical)
+    textual = [not (cell in MISSING or _is_number(cell)) for cell in rows[patterns.index(typical)]]
     for start, line in enumerate(first_lines):
         cells = split_cells(line, separator)
-        commented = numeric[0] and line.lstrip().startswith(COMMENT_MARKS)
+        commented = numeric[0] and is_comment(line)
         if not commented and all(
             _number_at(cells, n) for n, wanted in enumerate(numeric) if wanted
         ):
-            return Layout(separator, numeric, *_header(first_lines[:start], separator, numeric))
+            return Layout(
+                separator, numeric, textual, *_header(first_lines[:start], separator, numeric)
+            )
     return None
 
 
@@ -94,8 +105,10 @@ def _header(above: list[str], separator: str, numeric: list[bool]) -> tuple[int,
         filled = [cell for cell in cells if cell not in MISSING]
         if not filled:
             continue
-        commented = line.startswith(COMMENT_MARKS)
-        if not commented and 2 * sum(map(_is_number, filled)) >= min(len(filled), sum(numeric)):
+        commented = is_comment(line)
+        if 2 * sum(map(_is_number, filled)) >= min(len(filled), sum(numeric)):
+            if commented:
+                continue
             # A row with gaps or faults, unless no names follow: then it may be "time,1,2,3".
             first_row = number
             labels = [c for c, n in zip(cells, numeric, strict=False) if n and c in filled]

@@ -14,7 +14,8 @@ from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim
 
 _HEADER_BYTES, _PEEK_BYTES = 128, 2048
 _MATRIX, _COMPRESSED = 14, 15
-_DATA_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}  # fmt: skip
+_DATA_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4"), 1))
+_DATA_TYPES |= {9: "f8", 12: "i8", 13: "u8"}
 _TEXT_TYPES = (16, 17, 18)
 _CELL, _STRUCT, _OBJECT, _CHAR, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 4, 5, 16, 17
 _NUMERIC_CLASSES = dict(enumerate(("f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), 6))

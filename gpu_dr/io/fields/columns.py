@@ -50,7 +50,9 @@ def name_and_unit(label: str) -> tuple[str, str | None]:
 
 def tidy_unit(unit: str | None) -> str | None:
     """Micro is the only prefix outside ASCII, so it is what an undecodable byte stood for."""
-    unit = re.sub("^[\ufffdμ]", "µ", (unit or "").strip("[] "))
+    unit = re.sub("^[\ufffdμΜ]", "µ", (unit or "").strip("[] "))
+    if re.fullmatch(r"(?i)([µumc]?m|px|pix|pixels?)(/s|/frame)?", unit):
+        unit = unit.lower()
     return None if unit in ("", "-") else unit
 
 

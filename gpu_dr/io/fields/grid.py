@@ -14,10 +14,10 @@ _LEAST_FILL = 0.1
 
 def same_grid(first: Metadata, second: Metadata) -> bool:
     """Whether two fields have the same positions, to the rounding of a text file."""
-    return _same_axis(first.x, second.x) and _same_axis(first.y, second.y)
+    return same_axis(first.x, second.x) and same_axis(first.y, second.y)
 
 
-def _same_axis(a: np.ndarray | None, b: np.ndarray | None) -> bool:
+def same_axis(a: np.ndarray | None, b: np.ndarray | None) -> bool:
     if a is None or b is None or len(a) != len(b):
         return a is b
     step = np.abs(np.diff(a)).min() if len(a) > 1 else 1e-3 * abs(a[0])

@@ -29,19 +29,17 @@ def read(path: Path) -> Field:
         check_count(path, int(davis[2]) * int(davis[3]), len(table))
     if dantec := _DANTEC_SIZE.search(table.preamble):
         check_count(path, int(dantec[1]) * int(dantec[2]), len(table))
-    # OpenPIV's rule asks for its header, which a file without one is given here.
-    header = table.preamble if table.names else f"{table.preamble} {' '.join(roles.keys)}"
-    return assemble(table.numbers, roles, header, path)
+    return assemble(table.numbers, roles, table.preamble, path)
 
 
 def starts_field(start: bytes, path: Path) -> bool:
     """Whether these first bytes of a file could begin a vector table."""
     try:
-        table = parse_table(start[: start.rfind(b"\n")], path)
+        table = parse_table(b"\n".join(start.splitlines()[:-1]), path)
         if _named_roles(table):
             return True
     except (NotATableError, NotAFieldError):
-        return len(table_start := start.lstrip()) == 0 or bool(_PROGRAMS.match(table_start))
+        return _PROGRAMS.match(start) is not None
     except InputError:  # rows of unequal length: a damaged field, or prose with numbers in it
         lines = start.splitlines()
         return 2 * sum(not re.search(rb"[a-df-mo-z]", line) for line in lines) > len(lines)

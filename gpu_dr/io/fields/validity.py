@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 Rule = Callable[[np.ndarray], np.ndarray]
+_NOT_TECPLOT = r"(?s)\A(?!.*VARIABLES\s*=)"
 
 # The column's name, a pattern that the file's header must match, and which values are invalid.
 # Names such as "flag" and "status" mean something else in each program, hence the patterns.
@@ -15,9 +16,11 @@ _FLAGS: tuple[tuple[str, str, Rule], ...] = (
     ("valid", "", lambda flag: flag == 0),
     ("vectortype", "", lambda flag: flag == 0),  # PIVlab
     ("typevector", "", lambda flag: flag == 0),
-    ("flags", r"\bv\W+flags", lambda flag: flag != 0),  # OpenPIV
-    ("mask", r"\b(?:v|flags|s2n|sig2noise)\W+mask", lambda flag: flag != 0),
-    ("status", r"DSExport|>>\*|Dantec|DynamicStudio|\[pix\]|Length\s*\[", lambda flag: flag != 0),
+    ("flags", _NOT_TECPLOT, lambda flag: flag > 0),  # OpenPIV
+    ("mask", r"#\s*x\W|flags|s2n|sig2noise", lambda flag: flag > 0),
+    # Elsewhere a mask's ones may as well be the valid vectors, so only a minority counts.
+    ("mask", _NOT_TECPLOT, lambda flag: (flag > 0) & (np.mean(flag > 0) < 0.5)),
+    ("status", r"DSExport|>>\*|Dantec|DynamicStudio|\[pix\]|Length\s*\[", lambda flag: flag > 0),
     ("flag", r"PIVview|PIVTEC|3=ValidData", lambda flag: flag < 3),
 )
 _WRITES_ZEROS = re.compile(r'#\s*DaVis|ZONE\s+T\s*=\s*"Frame \d+"|Velocity u \[', re.IGNORECASE)

@@ -11,22 +11,19 @@ from PIL import Image
 from gpu_dr.io.damage import reading
 from gpu_dr.io.images.limits import check_expansion
 from gpu_dr.io.images.pixels import to_grey
+from gpu_dr.io.images.stored import Layout, StoredFrames
+from gpu_dr.io.images.structure import Structure
 from gpu_dr.io.source import FillingSource
 from gpu_dr.io.stack import Stack
 
 _BEST_RATIOS = {"PNG": 8256, "BMP": 256, "JPEG": 1024, "MPO": 1024}
 _PNG_DEPTH_AT = 24
+_BMP_CHANNELS = {"L": "y", "BGR": "bgr"}
 
 
 class Picture(FillingSource):
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with open(path, "rb") as file:
-            head = file.read(_PNG_DEPTH_AT + 1)
-            image = _opened(file, os.fstat(file.fileno()).st_size)
-        self.shape = (1, image.height, image.width)
-        is_deep = image.format == "PNG" and head[_PNG_DEPTH_AT] == 16
-        self.dtype = np.dtype(np.uint16 if is_deep else np.uint8)
+    def __init__(self, path: Path, shape: tuple[int, ...], dtype: type) -> None:
+        self.path, self.shape, self.dtype = path, shape, np.dtype(dtype)
 
     def files(self) -> list[Path]:
         return [self.path]
@@ -55,7 +52,21 @@ def _decode(data: bytes) -> np.ndarray:
 
 
 def open_images(path: Path) -> Stack:
-    return Stack(Picture(path))
+    with open(path, "rb") as file:
+        head = file.read(_PNG_DEPTH_AT + 1)
+        image = _opened(file, os.fstat(file.fileno()).st_size)
+        codec, _, offset, details = image.tile[0]
+        if codec == "raw" and isinstance(details, tuple) and details[0] in _BMP_CHANNELS:
+            channels, stride, direction = _BMP_CHANNELS[details[0]], details[1], details[2]
+            padding = stride - image.width * len(channels)
+            layout = Layout(
+                *image.size[::-1], np.dtype("u1"), None, channels, direction < 0, padding
+            )
+            stored = StoredFrames(path, [offset], layout)
+            stored.structure = Structure(file, [(0, offset)])
+            return Stack(stored)
+    is_deep = image.format == "PNG" and head[_PNG_DEPTH_AT] == 16
+    return Stack(Picture(path, (1, image.height, image.width), np.uint16 if is_deep else np.uint8))
 
 
 def write_picture(target: Path, suffix: str, image: np.ndarray) -> None:

@@ -72,7 +72,10 @@ class StoredFrames(FillingSource):
     structure: Structure | None = None  # set where other files are likely to be laid out alike
 
     def __init__(self, path: Path, offsets: Sequence[int], layout: Layout) -> None:
-        if min(layout.height, layout.width, len(offsets)) < 1 or offsets[0] < 0:
+        if (
+            min(layout.height, layout.width, len(offsets)) < 1
+            or min(offsets[0], layout.row_padding) < 0
+        ):
             raise ValueError(f"it claims {len(offsets)} frames of {layout.height} x {layout.width}")
         check_claim(path, int(offsets[-1]) + layout.frame_bytes, os.stat(path).st_size)
         self.path, self.offsets, self.layout = path, offsets, layout

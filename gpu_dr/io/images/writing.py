@@ -45,10 +45,6 @@ def write_images(
 ) -> None:
     """Write to `partial` the file that is to become `target`. `pages` count through `model`."""
     suffix = target.suffix.lower()
-    if suffix in (".png", ".bmp", ".jpg", ".jpeg"):
-        from gpu_dr.io.images.picture import write_picture
-
-        return write_picture(partial, suffix, next(iter(images)))
     if model and Path(model).suffix.lower()[:4] != suffix[:4]:  # .tif and .tiff are one format
         model = None
     try:
@@ -60,6 +56,10 @@ def write_images(
                 from gpu_dr.io.images.im7 import write_im7
 
                 return write_im7(partial, images, model, pages)
+        if suffix in (".png", ".bmp", ".jpg", ".jpeg"):
+            from gpu_dr.io.images.picture import write_picture
+
+            return write_picture(partial, suffix, next(iter(images)))
         from gpu_dr.io.images.tiff_writing import write_tiff
 
         return write_tiff(partial, images, math.prod(shape) * dtype.itemsize, model, pages)

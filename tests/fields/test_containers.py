@@ -1,0 +1,273 @@
+import pickle
+from itertools import permutations
+
+import h5py
+import numpy as np
+import pytest
+from scipy.io import netcdf_file, savemat
+
+from gpu_dr.errors import GpuDrWarning, InputError
+from gpu_dr.io.containers import open_container
+from gpu_dr.io.stack import as_stack
+
+FIELDS = np.random.default_rng(0).normal(size=(7, 2, 4, 5))
+U, V = FIELDS.swapaxes(0, 1)
+X, Y = np.arange(5.0), np.arange(4.0) / 2
+
+
+def write_hdf5(path, arrays, **options):
+    with h5py.File(path, "w") as file:
+        for name, array in arrays.items():
+            file.create_dataset(name, data=array, **(options if np.ndim(array) else {}))
+
+
+def write_mat73(path, arrays):
+    def put(name, value):
+        if isinstance(value, str):
+            value, kind = np.array([list(map(ord, value))], np.uint16), "char"
+        elif (value := np.atleast_2d(value)).dtype == object:
+            refs = [put(f"#refs#/{name}{n}", cell).ref for n, cell in enumerate(value.flat)]
+            value, kind = np.array(refs, h5py.ref_dtype).reshape(value.shape), "cell"
+        else:
+            kind = "double"
+        dataset = file.create_dataset(name, data=value.T if value.size else [0, 0])
+        dataset.attrs["MATLAB_class"] = np.bytes_(kind)
+        if not value.size:
+            dataset.attrs["MATLAB_empty"] = 1
+        return dataset
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in arrays.items():
+            put(name, array)
+    with open(path, "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+
+
+WRITERS = {
+    "a.npz": lambda path, arrays: np.savez(path, **arrays),
+    "packed.npz": lambda path, arrays: np.savez_compressed(path, **arrays),
+    "a.h5": write_hdf5,
+    "packed.h5": lambda path, arrays: write_hdf5(path, arrays, compression="gzip"),
+    "v6.mat": savemat,
+    "v7.mat": lambda path, arrays: savemat(path, arrays, do_compression=True),
+    "v73.mat": write_mat73,
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name, **arrays):
+        WRITERS[name](tmp_path / name, arrays)
+        return tmp_path / name
+
+    return save
+
+
+def cells(rows):
+    array = np.empty((len(rows), len(rows[0])), object)
+    for place in np.ndindex(array.shape):
+        array[place] = rows[place[0]][place[1]]
+    return array
+
+
+def assert_reads_as(stack, expected):
+    """Whole, and in the pieces that an out-of-core pass asks a worker for."""
+    np.testing.assert_array_equal(stack, expected)
+    stack, flat = pickle.loads(pickle.dumps(stack)), expected.reshape(len(expected), -1)
+    for frames in (np.array([5, 0, 3]), np.array([1, 3, 5]), np.array([], int)):
+        for points in (slice(3, 17), slice(13, 33), slice(None)):
+            np.testing.assert_array_equal(stack.read(frames, points), flat[frames, points])
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_u_and_v_with_time_last_and_y_falling(saved, name):
+    u, v = (np.moveaxis(component[:, ::-1], 0, -1) for component in (U, V))
+    x, y = np.meshgrid(X, Y[::-1])
+    path = saved(name, u=u, v=v, x=x, y=y, dt=0.25)
+    stack = open_container(path, "u,v")
+    assert_reads_as(stack, FIELDS)
+    assert (stack.x.tolist(), stack.y.tolist(), stack.dt) == (X.tolist(), Y.tolist(), 0.25)
+    assert (stack.metadata.components, stack.source.files()) == (("u", "v"), [path])
+    with pytest.raises(InputError, match=r"u \(4, 5, 7\), v \(4, 5, 7\)\. Name one"):
+        open_container(path)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("time_axis", [0, 1, -1])
+def test_time_axis(saved, name, time_axis):
+    path = saved(name, frames=np.moveaxis(U, 0, time_axis), gain=2.0)
+    assert_reads_as(open_container(path, time_axis=time_axis), U)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_the_grid_tells_the_axes_apart(saved, order):
+    path = saved("a.h5", u=U.transpose(order), v=V.transpose(order), x=X, y=Y)
+    assert_reads_as(open_container(path, ["u", "v"]), FIELDS)
+
+
+def test_a_square_mesh_tells_x_from_y(saved):
+    x, y = np.meshgrid(X[:4], Y, indexing="ij")
+    path = saved("v7.mat", u=U[..., :4].T, v=V[..., :4].T, X=x, Y=y)
+    np.testing.assert_array_equal(open_container(path, "u,v"), FIELDS[..., :4])
+
+
+def test_matlab_axes_without_a_grid_are_not_guessed_in_silence(saved):
+    with pytest.warns(GpuDrWarning, match="time_axis"):
+        assert open_container(saved("v7.mat", u=U)).shape == U.shape
+
+
+@pytest.mark.parametrize("stored", [U, np.asfortranarray(U), U.astype(">f4"), U > 0])
+def test_npy_stays_on_disk(tmp_path, stored):
+    np.save(tmp_path / "a.npy", stored)
+    stack = open_container(tmp_path / "a.npy")
+    assert not stack.source.in_memory and stack.dtype.isnative
+    assert_reads_as(stack, stored)
+
+
+@pytest.mark.parametrize(("name", "in_memory"), [("a.npz", False), ("packed.npz", True)])
+def test_large_npz_members(saved, name, in_memory):
+    large = np.arange(7 * 200 * 200.0).reshape(7, 200, 200)
+    stack = open_container(saved(name, a=large))
+    assert stack.source.in_memory == in_memory
+    assert_reads_as(stack, large)
+
+
+@pytest.mark.parametrize(("times", "dt"), [(np.arange(7) / 8, 0.125), (np.arange(7.0) ** 2, None)])
+def test_dt_needs_even_times(saved, times, dt):
+    assert open_container(saved("a.npz", u=U, time=times)).dt == dt
+
+
+def test_groups_and_structs(saved):
+    path = saved("a.h5", **{"run1/u": U, "run2/u": V, "run2/dt": 0.5, "x": X, "y": Y})
+    stack = open_container(path, "/run2/u")
+    assert (stack.dt, stack.x.tolist()) == (0.5, X.tolist())
+    with pytest.raises(InputError, match="run1/u"):
+        open_container(path, "u")
+    assert_reads_as(open_container(saved("v7.mat", piv={"u": U, "v": V}), "piv.v", 0), V)
+    records = np.empty(7, [("vx", object), ("vy", object)])
+    records["vx"], records["vy"] = cells([U, V])
+    assert_reads_as(open_container(saved("v6.mat", piv=records), "vx,vy"), FIELDS)
+
+
+@pytest.mark.parametrize("name", ["v7.mat", "v73.mat"])
+def test_pivlab_export_prefers_validated_vectors_and_masks(saved, name):
+    kinds = np.ones_like(U)
+    kinds[:, 1, 2], kinds[:, 0, 0] = 0, 2
+    x, y = np.meshgrid(X, Y)
+    columns = {"x": [x] * 7, "y": [y] * 7, "u_original": U + 1, "v_original": V, "u_filtered": U}
+    columns |= {"v_filtered": V, "typevector_original": kinds, "typevector_filtered": kinds}
+    arrays = {key: cells([[*value, np.empty((0, 0))]]).T for key, value in columns.items()}
+    stack = open_container(saved(name, **arrays, units="[m] respectively [m/s]"))
+    assert_reads_as(stack, np.where(kinds[:, None] == 0, np.nan, FIELDS))
+    assert (stack.metadata.units, stack.y.tolist()) == ("m/s", Y.tolist())
+
+
+@pytest.mark.parametrize("name", ["v7.mat", "v73.mat"])
+def test_pivlab_session_is_calibrated(saved, name):
+    x, y = np.meshgrid(X, Y)
+    results = cells([[x] * 7, [y] * 7, U, V, np.ones_like(U), *[[np.empty((0, 0))] * 7] * 4])
+    calibration = {"calxy": 0.5, "calu": 4.0, "calv": -4.0, "y_axis_direction": 2.0}
+    stack = open_container(
+        saved(name, resultslist=results, size_of_the_image=[10.0, 20], **calibration)
+    )
+    np.testing.assert_array_equal(stack, FIELDS[:, :, ::-1] * [[[4]], [[-4]]])
+    assert (stack.x.tolist(), stack.y.tolist()) == ((X / 2).tolist(), [4.25, 4.5, 4.75, 5])
+
+
+def test_a_cell_of_another_shape_is_named(saved):
+    with pytest.raises(InputError, match=r"u\{2\} has the shape \(3, 5\)"):
+        np.asarray(open_container(saved("v7.mat", u=cells([[U[0], U[1, 1:], U[2]]]))))
+
+
+def test_netcdf3_records_packing_and_missing_values(tmp_path):
+    counts = (FIELDS * 100).astype("i2")
+    counts[2, :, 1, 1] = -999
+    with netcdf_file(tmp_path / "a.nc", "w") as file:
+        for name, length in {"time": None, "x": 5, "y": 4}.items():
+            file.createDimension(name, length)
+        for name, values, units in (
+            ("time", 2.0 * np.arange(7), "ms"),
+            ("x", X, "mm"),
+            ("y", Y, "mm"),
+        ):
+            variable = file.createVariable(name, "d", (name,))
+            variable[:], variable.units = values, units
+        for name, values in zip("uv", counts.swapaxes(0, 1), strict=True):
+            variable = file.createVariable(name, "h", ("time", "x", "y"))
+            variable[:] = values.swapaxes(1, 2)
+            variable.scale_factor, variable._FillValue, variable.units = 0.5, np.int16(-999), "m/s"
+    stack = open_container(tmp_path / "a.nc", "u,v")
+    assert_reads_as(stack, np.where(counts == -999, np.nan, counts / 2))
+    assert (stack.dt, stack.metadata.units, stack.metadata.length_units) == (0.002, "m/s", "mm")
+
+
+@pytest.fixture
+def dataset():
+    xarray = pytest.importorskip("xarray")
+    arrays = {
+        "u": (("y", "x", "t"), U.transpose(1, 2, 0)),
+        "v": (("y", "x", "t"), V.transpose(1, 2, 0)),
+    }
+    return xarray.Dataset(arrays, {"x": X, "y": Y, "t": np.arange(7) * np.timedelta64(5, "ms")})
+
+
+def test_netcdf4_goes_by_the_names_of_dimensions(tmp_path, dataset):
+    pytest.importorskip("netCDF4")
+    dataset.to_netcdf(tmp_path / "a.nc", encoding={"u": {"zlib": True}})
+    stack = open_container(tmp_path / "a.nc", "u,v")
+    assert_reads_as(stack, FIELDS)
+    assert (stack.dt, stack.y.tolist()) == (0.005, Y.tolist())
+    assert open_container(tmp_path / "a.nc", "u", time_axis="x").shape == (5, 4, 7)
+
+
+def test_xarray_goes_in_and_comes_out_with_coordinates(dataset):
+    from gpu_dr.io.containers.labelled import to_xarray
+
+    array = to_xarray(as_stack(dataset))
+    assert array.dims == ("time", "component", "y", "x")
+    assert array.sel(component="v", time=0.01, x=3, y=0.5) == V[2, 1, 3]
+    again = as_stack(array.transpose("x", "time", "y", "component")[:, ::2])
+    np.testing.assert_array_equal(again, FIELDS[::2])
+    assert (again.dt, again.x.tolist(), again.kind) == (0.01, X.tolist(), "fields")
+    np.testing.assert_allclose(as_stack(array.mean("time")), [FIELDS.mean(axis=0)])
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("the file was unpickled",)
+
+
+def test_nothing_is_unpickled(tmp_path, saved):
+    objects = np.array([[Trap()]])
+    np.save(tmp_path / "a.npy", objects)
+    path = saved("a.npz", u=U, x=objects, y=Y, dt=objects)
+    for arguments in ((tmp_path / "a.npy",), (path, "x")):
+        with pytest.raises(InputError, match="objects"):
+            open_container(*arguments)
+    assert_reads_as(open_container(path), U)
+
+
+def test_hdf5_must_hold_its_own_values(tmp_path):
+    (tmp_path / "other").write_bytes(bytes(32))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("outside", (2, 2), float, external=[(tmp_path / "other", 0, 32)])
+        file.create_dataset("half", (10**6, 10**6), float, chunks=(2, 2))[0, 0] = 1
+    for name, cause in (("outside", "other files"), ("half", "not all of it was written")):
+        with pytest.raises(InputError, match=cause):
+            open_container(tmp_path / "a.h5", name)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_truncated_file_is_named(saved, name):
+    path = saved(name, u=U)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(InputError, match=name):
+        np.asarray(open_container(path, time_axis=0))
+
+
+def test_a_matlab_tag_that_would_crash_scipy_is_refused(saved):
+    path = saved("v6.mat", u=cells([U]))
+    tag = np.array([9, 160], "<u4").tobytes()
+    path.write_bytes(path.read_bytes().replace(tag, np.array([9999, 160], "<u4").tobytes()))
+    with pytest.raises(InputError, match="type 9999"):
+        open_container(path)
