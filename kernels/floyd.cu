@@ -37,16 +37,12 @@ min_plus(real* __restrict__ out, const real* __restrict__ left, const real* __re
     if (upper_only && blockIdx.x < blockIdx.y) return;
     const int x = threadIdx.x, y = threadIdx.y;
     const int top = blockIdx.y * TILE, first_column = blockIdx.x * TILE + x;
-    out += (int64)(top + y) * n_columns + first_column;
 
     real best[EACH][EACH];
 #pragma unroll
     for (int i = 0; i < EACH; ++i)
 #pragma unroll
-        for (int j = 0; j < EACH; ++j) {
-            const bool inside = top + y + i * SIDE < n_rows && first_column + j * SIDE < n_columns;
-            best[i][j] = inside ? out[(int64)i * SIDE * n_columns + j * SIDE] : 0;
-        }
+        for (int j = 0; j < EACH; ++j) best[i][j] = infinity<real>();
 
     auto fetch = [=](const real* matrix, int width, int k, int first) {
         Pack pack;
@@ -83,9 +79,15 @@ min_plus(real* __restrict__ out, const real* __restrict__ left, const real* __re
     }
 
 #pragma unroll
-    for (int i = 0; i < EACH; ++i)
+    for (int i = 0; i < EACH; ++i) {
+        if (top + y + i * SIDE >= n_rows) break;
+        real* row = out + (int64)(top + y + i * SIDE) * n_columns + first_column;
+        real known[EACH];
 #pragma unroll
         for (int j = 0; j < EACH; ++j)
-            if (top + y + i * SIDE < n_rows && first_column + j * SIDE < n_columns)
-                out[(int64)i * SIDE * n_columns + j * SIDE] = best[i][j];
+            known[j] = first_column + j * SIDE < n_columns ? row[j * SIDE] : 0;
+#pragma unroll
+        for (int j = 0; j < EACH; ++j)
+            if (best[i][j] < known[j]) row[j * SIDE] = best[i][j];
+    }
 }

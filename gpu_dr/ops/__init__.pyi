@@ -1,3 +1,4 @@
+from .batched_lasso import LassoResult as LassoResult
 from .batched_lasso import lasso as lasso
 from .matrices import eigh as eigh
 from .matrices import gram as gram

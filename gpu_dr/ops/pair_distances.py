@@ -26,7 +26,7 @@ def pair_squared_distances(queries: Array, points: Array, rows: Array, columns: 
         types = {"sample": points.dtype}
         launch("pair_distances", "pair_distances", len(rows), threads, *arguments, types=types)
     elif compiled := twins.twin("pair_distances", 1e-9 * p * len(rows)):
-        compiled.pair_distances(queries, points, rows, columns, out)
+        out = compiled.pair_distances(queries, points, rows, columns)
     else:
         for part in spans(p, _ENTRIES_IN_CACHE):
             for pairs in spans(len(rows), _ENTRIES_IN_CACHE // p):

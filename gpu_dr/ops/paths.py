@@ -17,7 +17,7 @@ from gpu_dr.ops.floyd import floyd_warshall
 from gpu_dr.ops.relaxation import relax_from
 
 METHODS = ("auto", "dijkstra", "floyd")
-_DENSE_SHARE = 0.04  # of all pairs: with more edges, Floyd-Warshall is the faster
+_DENSE_SHARE = 0.1  # of all pairs: with more edges, Floyd-Warshall is the faster
 _ENTRIES_AT_ONCE = 2**18
 
 

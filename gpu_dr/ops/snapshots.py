@@ -104,7 +104,7 @@ class Snapshots:
         if left_out is not None:
             warn(
                 f"{left_out.sum():,} of {self.p:,} points are valid in under "
-                f"{self._min_valid:.0%} of the snapshots. They are left out, and are NaN in results."
+                f"{self._min_valid:.0%} of the snapshots. They are left out: NaN in results."
             )
         if self.n_filled:
             how = "interpolation" if self.space.gappy_modes is None else "iterated POD"
@@ -214,7 +214,7 @@ class Snapshots:
         return self._pass("covariance products", function, len(vectors), "points", "frames")
 
     def sketch(self, size: int = 256) -> np.ndarray:
-        """Short rows (n, size) on the host whose distances are those of the snapshots on average."""
+        """Short rows (n, size) on the host that keep the snapshots' distances on average."""
         if ("sketch", size) not in self.cache:
             self.check()
             signs = np.random.default_rng(0).integers(0, 2, self.p, np.int8) * 2 - 1

@@ -16,34 +16,36 @@ _ATOMS_MISS = 0.02  # of the fluctuation's energy, at the least
 class SparseCoding:
     """A run's atoms are its mean, and each chosen mode times a cosine and a sine, at unit norm.
 
-    The first atom is a constant, which takes up an offset and speaks for no regime.
+    The means are taken from the library's common mean, whose weight would otherwise go to
+    whichever regime came first. The first two atoms take up an offset and a gain, for no regime.
     """
 
     def __init__(self, runs: list[Run], drift: Drift, device: Device) -> None:
-        self._runs, self._device = runs, device
-        n_points, self._sizes = (
-            len(runs[0].mean),
-            np.array([1 + 2 * len(r.atom_modes) for r in runs]),
-        )
+        self._runs, self._device, n_points = runs, device, len(runs[0].mean)
+        self._sizes = np.array([1 + 2 * len(run.atom_modes) for run in runs])
         device.require(16 * self._sizes.sum() * n_points, "The dictionary", "keep fewer points")
-        self._starts = 1 + np.cumsum(self._sizes) - self._sizes
-        shapes, omegas, lags = [np.full((1, n_points), n_points**-0.5)], [np.zeros(1)], [[0.0]]
+        self._starts = 2 + np.cumsum(self._sizes) - self._sizes
+        common = np.nan_to_num(np.mean([run.mean for run in runs], axis=0))
+        self._common, self._common_norm = device.put(common), float(np.linalg.norm(common)) or 1.0
+        shapes = [np.full((1, n_points), n_points**-0.5), common[None] / self._common_norm]
+        omegas, lags = [np.zeros(2)], [[0.0] * 2]
+        shared = [drift.offset * n_points**0.5, drift.gain * self._common_norm]
         self._priors = []  # for least squares: a run's columns, their usual weights and deviations
         for run, start, size in zip(runs, self._starts, self._sizes, strict=True):
-            mean = np.nan_to_num(run.mean)
-            norm = float(np.linalg.norm(mean))
-            shapes += [mean[None] / (norm or 1), *[np.sqrt(2) * run.modes[run.atom_modes]] * 2]
+            own = np.nan_to_num(run.mean - common)
+            norm = float(np.linalg.norm(own))
+            shapes += [own[None] / (norm or 1), *[np.sqrt(2) * run.modes[run.atom_modes]] * 2]
             omegas += [np.zeros(1), run.atom_omegas, run.atom_omegas]
             lags += [[0.0] + [0.0] * (size // 2) + [np.pi / 2] * (size // 2)]
             amplitudes = np.linalg.norm(run.whole.patterns, axis=1)[run.atom_modes]
-            deviations = np.r_[
-                drift.offset * n_points**0.5, drift.gain * norm, amplitudes, amplitudes
-            ]
-            usual = np.r_[0, norm, np.zeros(size - 1)]
-            columns = np.r_[0, start : start + size]
+            deviations = np.r_[shared, 0, amplitudes, amplitudes]
+            usual = np.r_[0, self._common_norm, norm, np.zeros(size - 1)]
+            columns = np.r_[0, 1, start : start + size]
             self._priors.append([device.put(part) for part in (columns, usual, deviations)])
         self._shapes = device.put(np.ascontiguousarray(np.concatenate(shapes).T))
         self._omegas, self._lags = (device.put(np.concatenate(part)) for part in (omegas, lags))
+        own_means = np.concatenate(shapes)[self._starts]
+        self._likeness = own_means @ own_means.T
         self._spreads = level_and_spreads(runs)[1]
         variances = np.array([run.variance.mean() for run in runs])
         outside = np.array([run.leftover.mean() + run.rest.energy / n_points for run in runs])
@@ -92,19 +94,25 @@ class SparseCoding:
             known = misfits < chdtri(degrees, FALSE_ALARMS) * (variances + self._missed + slipped)
         allowed = np.sqrt(counts * (variances.min(1) + self._missed.min()))
         # Were the whole query within the tolerance, no atom would be chosen.
-        allowed = np.minimum(allowed, np.linalg.norm(to_host(samples.values), axis=1) / 2)
-        solution = ops.lasso(dictionary, samples.values, residual=allowed, device=self._device.name)
-        sums = np.add.reduceat(np.abs(to_host(solution.coef)), self._starts, axis=1)
+        target = samples.values - self._common.take(samples.sensors) * samples.valid
+        allowed = np.minimum(allowed, np.linalg.norm(to_host(target), axis=1) / 2)
+        coef = to_host(
+            ops.lasso(dictionary, target, residual=allowed, device=self._device.name).coef
+        )
+        weights = np.abs(coef)
+        # A mean that enters with a minus sign speaks for the means on the other side.
+        weights[:, self._starts] = coef[:, self._starts].clip(0)  # X
+        sums = np.add.reduceat(weights, self._starts, axis=1)
         known = np.broadcast_to(known.any(1, keepdims=True), known.shape)
         return Verdict(sums / np.sqrt(self._sizes), known, np.sqrt(variances))
 
     def predict(
         self, samples: Samples, difficulty: int, run: int, at: np.ndarray
     ) -> tuple[np.ndarray, float, float]:
-        learned, (columns, usual, _) = self._runs[run], self._priors[run]
+        learned, (columns, _, _) = self._runs[run], self._priors[run]
         weights = to_host(self._least_squares(self._dictionary(samples), samples, run)[0][0])
-        gain = weights[1] / float(usual[1]) if float(usual[1]) else 1.0
-        omegas, lags = to_host(self._omegas[columns[2:]]), to_host(self._lags[columns[2:]])
-        waves = np.sqrt(2) * np.cos(np.outer(at, omegas) - lags) * weights[2:]
+        gain = weights[1] / self._common_norm
+        omegas, lags = to_host(self._omegas[columns[3:]]), to_host(self._lags[columns[3:]])
+        waves = np.sqrt(2) * np.cos(np.outer(at, omegas) - lags) * weights[3:]
         series = waves @ np.eye(len(learned.modes))[np.tile(learned.atom_modes, 2)]
         return series, gain, weights[0] / np.sqrt(len(learned.mean))

@@ -36,6 +36,6 @@ def test_squares_beyond_the_range_of_float32(engine, unit):
 
 
 def test_rows_longer_than_the_cache(engine, monkeypatch):
-    monkeypatch.setattr("gpu_dr.ops.cpu.pair_distances._BYTES_IN_CACHE", 1)
-    points = np.random.default_rng(0).normal(size=(4, 2500)).astype(np.float32)
+    monkeypatch.setattr("gpu_dr.ops.cpu.pair_distances._BYTES_IN_CACHE", 2**15)
+    points = np.random.default_rng(0).normal(size=(4, 8500)).astype(np.float32)
     check(engine, points, points, 3e-7)

@@ -83,10 +83,10 @@ def test_several_queries_as_rows(run_cli, flows, library, tmp_path):
     _, out, _ = run_cli("regimes", "classify", library, table, "--noise", 0.02)
     found = [line.split()[:2] for line in out.splitlines()]
     assert found == [["one:", "torus"], ["two:", "fast"], ["three:", "unknown,"]]
-    table.write_text(table.read_text().replace("p3", "tap3"))
+    table.write_text(table.read_text().replace(",p", ",tap"))
     status, _, error = run_cli("regimes", "classify", library, table)
     assert status == 1
-    assert "Unknown sensor 'tap3'" in error
+    assert "Unknown sensor 'tap" in error
 
 
 def test_a_sparse_table_of_some_sensors(run_cli, flows, library, tmp_path):
@@ -104,7 +104,18 @@ def test_a_sparse_table_of_some_sensors(run_cli, flows, library, tmp_path):
 
 
 def test_evaluate_and_propose(run_cli, log, library, tmp_path):
-    options = ["--label-column", "Regime", "--ignore", "T", "--samples", "5,20", "--noise", "0,3", "--queries", "20"]
+    options = [
+        "--label-column",
+        "Regime",
+        "--ignore",
+        "T",
+        "--samples",
+        "5,20",
+        "--noise",
+        "0,3",
+        "--queries",
+        "20",
+    ]
     assert run_cli("regimes", "evaluate", log, "-o", tmp_path / "e", *options)[0] == 0
     accuracy = {
         (r["samples"], r["noise"]): r["accuracy"] for r in read(tmp_path / "e/accuracy.csv")

@@ -97,13 +97,13 @@ any_less = _binary(_any_less, types.boolean)
 
 @intrinsic
 def lesser(_: Any, a: Any, b: Any) -> Any:
-    """The smaller of two floats, or the one that is not NaN. Loops over it vectorise."""
+    """The smaller of two floats that are not NaN. It is `minimum` for loops that LLVM vectorises."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = arguments[0].type
         signed = ir.FunctionType(kind, [kind, kind])
         function = builder.module.declare_intrinsic("llvm.minnum", [kind], signed)
-        return builder.call(function, arguments, fastmath=("nsz",))
+        return builder.call(function, arguments, fastmath=("nnan", "nsz"))
 
     return b(b, b), generate
 

@@ -87,7 +87,7 @@ def _search(
     residual, the top score outside the support, and whether the optimality conditions hold."""
     misfit = dot_row(problem.y, 0, problem.y, problem.m)
     y_norm = math.sqrt(misfit)
-    k = steps = rounds = failed = 0
+    k = steps = rounds = failed = np.intp(0)  # a literal would compile each callee twice
     penalty = largest = low = surplus = 0.0
     descent, high = rules.DESCENT, math.inf
     while True:

@@ -15,7 +15,7 @@ from gpu_dr.backend.jit import compiled
 from gpu_dr.ops.cpu.lanes import LANE_BYTES, Lanes, add, load, spread, store
 
 WIDTH = LANE_BYTES // 8  # of float64 lanes
-_ROWS_AT_ONCE = 20  # few enough streams for the processor to fetch ahead
+_ROWS_AT_ONCE = 16  # few enough streams for the processor to fetch ahead
 _INT32 = ir.IntType(32)
 
 # Without reference counts, which would take longer than these short loops.

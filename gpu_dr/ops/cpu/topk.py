@@ -20,60 +20,68 @@ def select(
     values: np.ndarray,
     indices: np.ndarray,
 ) -> None:
-    n, k = matrix.shape[1], values.shape[1]
+    """Positions are unsigned, which spares numba's test for a negative index."""
+    n, k, at = matrix.shape[1], values.shape[1], np.uint64
     n_coarse = 32 * ((2 * k + 33) // 32)
-    n_groups = n_coarse * max(1, int(np.sqrt(2 * k * n)) // n_coarse)
+    n_groups = n_coarse * max(1, int(np.sqrt(4 * k * n)) // n_coarse)
     least, coarse = np.empty(n_groups, values.dtype), np.empty(n_coarse, values.dtype)
-    groups, columns = np.empty(n_groups + 1, np.int64), np.empty(n + 1, np.int64)
+    groups = np.empty(n_groups + 1, np.uint64)
+    scores, columns = np.empty(n_coarse, values.dtype), np.empty(n_coarse, np.int64)
     infinity = values.dtype.type(np.inf)
     for i in range(len(matrix)):
-        row = matrix[i]
-        least[:] = infinity
+        for j in range(n_groups):
+            least[j] = infinity
         for start in range(0, n, n_groups):
-            part, part_offsets = row[start : start + n_groups], offsets[start:]
-            for j in range(len(part)):
-                least[j] = lesser(factor * part[j] + part_offsets[j], least[j])
-        coarse[:] = infinity
-        for start in range(0, n_groups, n_coarse):
+            for j in range(min(n_groups, n - start)):
+                score = factor * matrix[i, at(start + j)] + offsets[at(start + j)]
+                least[j] = lesser(score if score < infinity else infinity, least[j])
+        for j in range(n_coarse):
+            coarse[j] = least[j]
+        for start in range(n_coarse, n_groups, n_coarse):
             for j in range(n_coarse):
-                coarse[j] = lesser(least[np.uint64(start + j)], coarse[j])
-        bound = _ranked(coarse, k + (exclude[i] >= 0))
+                coarse[j] = lesser(least[at(start + j)], coarse[j])
+        bound = infinity
+        for j in range(n_coarse):
+            if coarse[j] < bound and _rank(coarse, n_coarse, j) >= k - (exclude[i] < 0):
+                bound = coarse[j]
 
-        n_open = 0
-        for group in range(n_groups):
-            groups[n_open] = group
-            n_open += least[group] <= bound
-        n_found = 0
-        for start in range(0, n, n_groups):
-            for group in groups[:n_open]:
-                j = start + group
-                if j >= n:
+        n_open, size, settled = at(0), at(0), False
+        for j in range(n_groups):
+            groups[n_open] = j
+            n_open += at(least[j] <= bound)
+        for start in range(0, n, n_groups):  # in rising order of column, which settles ties
+            for group in range(n_open):
+                column = at(start) + groups[group]
+                if column >= at(n):
                     break
-                columns[n_found] = j  # in rising order, which settles ties
-                n_found += (j != exclude[i]) & (not factor * row[j] + offsets[j] > bound)
-
-        best, best_columns, size = values[i], indices[i], 0
-        for j in columns[:n_found]:
-            value = lesser(factor * row[j] + offsets[j], infinity)
-            if size == k and value >= best[k - 1]:
-                continue
-            size = min(size + 1, k)
-            place = size - 1
-            while place and best[place - 1] > value:
-                best[place], best_columns[place] = best[place - 1], best_columns[place - 1]
-                place -= 1
-            best[place], best_columns[place] = value, j
+                score = factor * matrix[i, column] + offsets[column]
+                score = score if score < infinity else infinity
+                scores[size], columns[size] = score, column
+                wanted = (score < bound) | ((score == bound) & (not settled))
+                size += at(wanted & (np.int64(column) != exclude[i]))
+                if size == at(n_coarse):
+                    _keep_best(scores, columns, n_coarse, values[i], indices[i])
+                    for j in range(k):
+                        scores[j], columns[j] = values[i, j], indices[i, j]
+                    size, bound, settled = at(k), scores[k - 1], True
+        _keep_best(scores, columns, np.int64(size), values[i], indices[i])
 
 
 @compiled()
-def _ranked(values: np.ndarray, rank: int) -> float:
-    """The `rank`-th smallest value, by counting, which has no branches to mispredict."""
-    found = values.dtype.type(np.inf)
-    for value in values:
-        if value < found:
-            count = 0
-            for j in range(len(values)):
-                count += values[j] <= value
-            if count >= rank:
-                found = value
-    return found
+def _keep_best(
+    scores: np.ndarray, columns: np.ndarray, size: int, values: np.ndarray, indices: np.ndarray
+) -> None:
+    for j in range(size):
+        rank = _rank(scores, size, j)
+        if rank < len(values):
+            values[rank], indices[rank] = scores[j], columns[j]
+
+
+@compiled(inline="always")
+def _rank(scores: np.ndarray, size: int, place: int) -> int:
+    """Where a stable sort would put one score. Counting has no branches to mispredict."""
+    score, rank = scores[place], np.int32(0)
+    for j in range(size):
+        earlier = np.int32(j) < np.int32(place)
+        rank = np.int32(rank + ((scores[j] < score) | ((scores[j] == score) & earlier)))
+    return rank
