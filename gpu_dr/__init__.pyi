@@ -15,7 +15,9 @@ from .methods.mds import MDS as MDS
 from .methods.metrics import reconstruction_error as reconstruction_error
 from .methods.metrics import residual_variance as residual_variance
 from .methods.pod import POD as POD
+from .regimes.classifier import RegimeClassifier as RegimeClassifier
 from .workflows.background import Background as Background
 from .workflows.background import remove_background as remove_background
+from .workflows.compression import compress as compress
 
 __version__: str

@@ -1,13 +1,12 @@
 """The entry point: finds the commands, and turns errors into one line."""
 
-import importlib
-import pkgutil
 import sys
 import warnings
 
 import typer
 
 from gpu_dr.cli import commands
+from gpu_dr.cli.discovery import add_commands
 from gpu_dr.errors import GpuDrError
 
 
@@ -26,12 +25,7 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(_around_every_command)
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = importlib.import_module(f"{commands.__name__}.{module.name}").command
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=module.name)
-        else:
-            app.command(module.name)(command)
+    add_commands(app, commands)
     return app
 
 

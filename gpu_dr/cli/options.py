@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,3 +12,11 @@ DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu or cuda."
 MemoryLimit = Annotated[
     float | None, typer.Option(help="Memory budget in bytes, such as 4e9. Default: 80% of free.")
 ]
+
+
+def count_or_word(text: str) -> int | float | str:
+    """An option that takes 3, 0.99 or auto alike."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text

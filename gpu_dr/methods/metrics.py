@@ -90,7 +90,7 @@ def _spectral_norms(pair: _Pair, device: Device) -> list[float]:
 
 
 def residual_variance(geodesics: Any, z: Any, *, memory_limit: float | None = None) -> float:
-    """`1 - r²` between geodesic distances and distances in the coordinates `z`, entry by entry.
+    """`1 - r²` between geodesic distances and distances in the coordinates `z`, over all pairs.
 
     Beyond 20,000 snapshots it is estimated from a sample of the rows, with a warning.
     """
@@ -132,7 +132,7 @@ def residual_variances(
             return np.array(result)
 
         sums += sum(map_parallel(add, spans(len(block), _CACHE_ENTRIES // n)))
-    g, gg, d, dd, gd = sums.T / (len(rows) * n)
+    g, gg, d, dd, gd = sums.T / (len(rows) * (n - 1))  # the diagonal adds only zeros
     if not np.isfinite(sums).all():
         raise InputError("The geodesics or coordinates hold NaN or infinity. Is the graph whole?")
     variances = (gg - g * g) * (dd - d * d)

@@ -1,0 +1,40 @@
+"""gpu-dr demo"""
+
+from pathlib import Path
+
+import typer
+
+from gpu_dr.cli import demos
+from gpu_dr.cli.discovery import add_commands
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
+
+command = typer.Typer()
+add_commands(command, demos)
+_SNAPSHOTS = 3000
+
+
+@command.callback(invoke_without_command=True)
+def embed_a_wake(
+    context: typer.Context,
+    output: Output = Path("gpu-dr-demo"),
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Embed a generated cylinder wake with each method, or run a named case."""
+    if context.invoked_subcommand:
+        return
+    from gpu_dr.cli.embedding_folder import embed_to_folder
+    from gpu_dr.methods.catalogue import METHODS, method_named
+    from gpu_dr.methods.metrics import reconstruction_error
+    from gpu_dr.workflows.synthetic.wake import transient_wake
+
+    wake = transient_wake(_SNAPSHOTS)
+    print("A generated wake, slowing from 12 to 8 m/s.")
+    for name in METHODS:
+        print()
+        model = method_named(name)()
+        model.set_params(n_components=3, device=device, memory_limit=memory_limit)
+        embed_to_folder(model, wake, output / name, overwrite=overwrite)
+        error = reconstruction_error(wake, model.reconstruct(), mean=model.mean_, device=device)
+        print(f"Decoding its 3 coordinates leaves {error:.1%} of the fluctuation.")

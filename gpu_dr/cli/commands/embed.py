@@ -1,0 +1,76 @@
+"""gpu-dr embed"""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gpu_dr.cli.inputs import takes_stack
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite, count_or_word
+from gpu_dr.errors import InputError
+
+if TYPE_CHECKING:
+    from gpu_dr.io.stack import Stack
+
+
+def _option(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text)
+
+
+@takes_stack
+def command(
+    stack: "Stack",
+    output: Output,
+    method: Annotated[str, _option("pod, mds, kpca, isomap or lle.")] = "pod",
+    n_components: Annotated[
+        str,
+        _option("A count; for pod also a share of the energy, or auto.", "--n-components", "-n"),
+    ] = "2",
+    n_neighbors: Annotated[
+        int | None, _option("For isomap and lle. Default: 10.", "--n-neighbors", "-k")
+    ] = None,
+    n_landmarks: Annotated[int | None, _option("Approximate mds, kpca or isomap.")] = None,
+    gamma: Annotated[float | None, _option("The sharpness of kpca's kernel.")] = None,
+    kernel_floor: Annotated[float | None, _option("Sets gamma. Default: 0.001.")] = None,
+    reg: Annotated[float | None, _option("lle's regularisation. Default: 0.001.")] = None,
+    center: Annotated[bool | None, _option("For pod and kpca. Default: center.")] = None,
+    decoder: Annotated[str | None, _option("auto, neighbor, taylor, ridge or linear.")] = None,
+    fill: Annotated[str, _option("How gaps are filled: interpolate or gappy.")] = "interpolate",
+    min_valid: Annotated[float, _option("Leave out points that are valid less often.")] = 0.5,
+    plot: Annotated[bool, _option("Draw embedding.png.")] = True,
+    save_model: Annotated[bool, _option("Also write model.h5.", "--save-model")] = False,
+    export: Annotated[str | None, _option("Also write modes and more as h5, mat or dat.")] = None,
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Find a few coordinates for each snapshot, and write them as embedding.csv."""
+    from gpu_dr.cli.embedding_folder import embed_to_folder
+    from gpu_dr.methods.catalogue import method_named
+
+    model = method_named(method)()
+    settings = {
+        "n_components": count_or_word(n_components),
+        "n_neighbors": n_neighbors,
+        "n_landmarks": n_landmarks,
+        "reg": reg,
+        "gamma": gamma,
+        "kernel_floor": kernel_floor,
+        "center": center,
+        "decoder": decoder,
+        "fill": fill,
+        "min_valid": min_valid,
+        "device": device,
+        "memory_limit": memory_limit,
+    }
+    given = {name: value for name, value in settings.items() if value is not None}
+    for name in given.keys() - model.get_params().keys():
+        raise InputError(f"--{name.replace('_', '-')} does not apply to {method}. Leave it out.")
+    embed_to_folder(
+        model.set_params(**given),
+        stack,
+        output,
+        overwrite=overwrite,
+        plot=plot,
+        save_model=save_model,
+        export=export,
+    )

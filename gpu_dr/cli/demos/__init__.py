@@ -1,0 +1,1 @@
+"""One module a case of `gpu-dr demo`, each with a function named `command`."""

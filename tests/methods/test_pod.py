@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+import gpu_dr as dr
+from tests.methods.cases import assert_close, flat, sheet, signs_between
+
+
+def decaying(n, p, seed=0, ratio=0.7):
+    random = np.random.default_rng(seed)
+    rank = min(n, p, 40)
+    spectrum = ratio ** np.arange(rank)
+    return (random.standard_normal((n, rank)) * spectrum) @ random.standard_normal((rank, p)) + 3
+
+
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("n", "p", "memory_limit"), [(30, 90, None), (90, 30, None), (260, 300, 8e5), (300, 260, 8e5)]
+)
+def test_every_route_gives_the_svd(n, p, memory_limit, weighted, center, device):
+    x = decaying(n, p)
+    weights = np.linspace(0, 2, p) if weighted else np.ones(p)
+    settings = {"weights": weights if weighted else None, "memory_limit": memory_limit}
+    pod = dr.POD(3, center, device=device, **settings).fit(x)
+    about = x - center * x.mean(axis=0)
+    u, s, _ = np.linalg.svd(about * np.sqrt(weights), full_matrices=False)
+    u = u[:, :3] * signs_between(pod.temporal_modes_, u[:, :3])
+    assert_close(pod.singular_values_, s[:3], 1e-9)
+    assert_close(pod.temporal_modes_, u, 1e-7)
+    assert_close(pod.modes_, u.T @ about / s[:3, None], 1e-7)
+    assert_close((pod.modes_ * weights) @ pod.modes_.T, np.eye(3), 1e-9)
+    assert_close(pod.explained_variance_ratio_, s[:3] ** 2 / (s**2).sum(), 1e-9)
+    assert_close(pod.mean_, x.mean(axis=0), 1e-12)
+    assert_close(pod.encode(x), pod.embedding_, 1e-7)
+    assert_close(pod.reconstruct(), x - about + u @ u.T @ about, 1e-7)
+
+
+def test_weak_modes_of_float32_data_are_resolved(device):
+    x = (decaying(50, 200, ratio=0.1) - 3).astype("f4")
+    expected = np.linalg.svd(x - x.mean(axis=0, dtype="f8"), compute_uv=False)[:6]
+    found = dr.POD(6, device=device).fit(x).singular_values_
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(60, 80), (500, 450)])
+@pytest.mark.parametrize("share", [0.5, 0.99])
+def test_a_share_keeps_the_fewest_modes_that_reach_it(share, shape):
+    x = decaying(*shape, ratio=0.93)
+    energies = np.linalg.svd(x - x.mean(axis=0), compute_uv=False) ** 2
+    expected = np.searchsorted(np.cumsum(energies) / energies.sum(), share) + 1
+    assert dr.POD(share).fit(x).n_components_ == expected
+
+
+@pytest.mark.parametrize("shape", [(80, 300), (300, 80)])
+def test_auto_finds_the_rank_under_white_noise(shape, device):
+    random = np.random.default_rng(3)
+    x = random.standard_normal((shape[0], 4)) @ random.standard_normal((4, shape[1]))
+    assert dr.POD("auto", device=device).fit(x + random.standard_normal(shape)).n_components_ == 4
+
+
+def test_mds_decodes_as_pod_does(device):
+    x = sheet()
+    pod, mds = dr.POD(2, device=device).fit(x), dr.MDS(2, device=device).fit(x)
+    assert_close(mds.decode(mds.embedding_[:7]), pod.decode(pod.embedding_[:7]), 1e-9)
+
+
+def test_a_cut_through_a_pair_is_reported_and_the_pair_is_reproducible():
+    t, s = np.arange(64)[:, None] * np.pi / 8, np.arange(32) * np.pi / 16
+    wave = np.cos(s - t) + 0.3 * np.cos(2 * (s - t))
+    with pytest.warns(dr.GpuDrWarning, match="Eigenvalues 1 and 2 are equal"):
+        dr.POD(1).fit(wave)
+    assert_close(flat(dr.POD(2).fit(wave).reconstruct()), np.cos(s - t), 1e-9)
