@@ -30,6 +30,7 @@ class MemoryWatch:
 
     def __init__(self) -> None:
         self.peaks: dict[object, Peak] = {}
+        self.device_at_start = 0
         self._marks: dict[object, int] = {}  # the high-water mark when each running key started
         self._process = psutil.Process()
         self._gpu: int | None = None
@@ -38,6 +39,8 @@ class MemoryWatch:
         self._sampler = threading.Thread(target=self._keep_sampling, daemon=True)
 
     def __enter__(self) -> Self:
+        if cupy := gpu_in_use():
+            self.device_at_start = cupy.get_default_memory_pool().used_bytes()
         self._sampler.start()
         return self
 

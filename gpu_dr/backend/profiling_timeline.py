@@ -40,7 +40,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self.spans: list[Span] = []
-        self.used_gpu_clock = False
+        self.is_closed = False
         self._running: dict[Stage, Span] = {}
         self._origins: dict[int, tuple[Any, float]] = {}  # by GPU: an event, and its host time
         self._events: list[tuple[Span, str, Any, int]] = []
@@ -74,8 +74,8 @@ class Timeline:
             event.synchronize()
             milliseconds = sys.modules["cupy"].cuda.get_elapsed_time(origin, event)
             setattr(span, edge, host_time + milliseconds / 1e3)
-            self.used_gpu_clock = True
         self._events.clear()
+        self.is_closed = True
 
     def _mark(self, span: Span, edge: str) -> None:
         if cupy := gpu_in_use():

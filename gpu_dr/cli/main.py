@@ -1,39 +1,66 @@
-"""The entry point: finds the commands, and turns errors into one line."""
+"""The entry point: runs a command, and turns whatever stops it into one line."""
 
+import gc
+import io
 import sys
 import warnings
+from typing import Any
 
-import typer
-
-from gpu_dr.cli import commands
-from gpu_dr.cli.discovery import add_commands
+from gpu_dr.cli import interrupts
 from gpu_dr.errors import GpuDrError
 
 
-def _around_every_command(context: typer.Context) -> None:
-    from gpu_dr.cli.progress import showing_progress
-
-    context.with_resource(showing_progress())
-
-
-def build_app() -> typer.Typer:
-    app = typer.Typer(
-        help="Reduce large PIV image and velocity stacks, on a GPU or the CPU.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
-    app.callback()(_around_every_command)
-    add_commands(app, commands)
-    return app
-
-
 def main(arguments: list[str] | None = None) -> None:
+    """Run `gpu-dr` and exit. With `arguments` it is a guest in another program's process."""
+    try:
+        if arguments is None:
+            _take_over_process()
+        status = _run(arguments)
+    except KeyboardInterrupt:
+        status = interrupts.INTERRUPTED
+    except Exception:
+        if not interrupts.was_pressed.is_set():  # an interrupted import raises errors of its own
+            raise
+        status = interrupts.INTERRUPTED
+    if status == interrupts.INTERRUPTED:
+        interrupts.announce()
+    if arguments is None:
+        gc.freeze()  # spares the exit a search for cycles through every imported library
+    sys.exit(status)
+
+
+def _take_over_process() -> None:
+    interrupts.stop_soon_after_ctrl_c()
+    gc.set_threshold(100_000)  # imports make many objects and free few
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected one may not be Unicode
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _run(arguments: list[str] | None) -> int:
+    import typer
+
+    from gpu_dr.cli.app import build_app
+
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
         try:
-            build_app()(arguments, prog_name="gpu-dr")
+            return build_app().main(arguments, prog_name="gpu-dr", standalone_mode=False) or 0
+        except typer.TyperException as error:
+            _explain_usage(error)
+            return 2
         except (GpuDrError, OSError, MemoryError) as error:
-            print("Error:", " ".join(str(error).splitlines()) or "out of memory.", file=sys.stderr)
-            sys.exit(1)
+            _complain(str(error) or "out of memory.")
+            return 1
+
+
+def _explain_usage(error: Any) -> None:
+    message, context = error.format_message(), getattr(error, "ctx", None)
+    if message.startswith("Usage:"):  # a group of commands was called bare
+        print(message, file=sys.stderr)
+    else:
+        stop = "" if message.endswith((".", "?", "?)")) else "."
+        _complain(f"{message}{stop} See '{context.command_path if context else 'gpu-dr'} --help'.")
+
+
+def _complain(message: str) -> None:
+    print("Error:", *message.splitlines(), file=sys.stderr)
