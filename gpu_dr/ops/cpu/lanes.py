@@ -97,7 +97,7 @@ any_less = _binary(_any_less, types.boolean)
 
 @intrinsic
 def lesser(_: Any, a: Any, b: Any) -> Any:
-    """The smaller of two floats that are not NaN. It is `minimum` for loops that LLVM vectorises."""
+    """The smaller of two floats that are not NaN: `minimum` for loops that LLVM vectorises."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = arguments[0].type

@@ -5,7 +5,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from tests.cuda.standin import functions, runtime, sparse
+from tests.cuda.standin import cublas, functions, runtime, sparse
 from tests.cuda.standin.array import ndarray
 from tests.cuda.standin.machine import machine
 from tests.cuda.standin.real import forget_real_modules, real
@@ -38,10 +38,14 @@ WRITTEN_BY_HAND = {
     "cupy.cuda": {
         **_named(runtime.Device, runtime.Stream, runtime.Event, runtime.alloc_pinned_memory),
         **_named(runtime.get_current_stream, runtime.get_elapsed_time),
+        **_named(runtime.get_allocator, runtime.set_allocator),
+        "cublas": cublas,
+        "get_cublas_handle": lambda: cublas.HANDLE,
     },
     "cupy.cuda.memory": _named(real["cupy.cuda.memory"].OutOfMemoryError),
     "cupy.cuda.runtime": {
         **runtime.RUNTIME,
+        **cublas.TYPES,
         **_named(real["cupy.cuda.runtime"].CUDARuntimeError),
     },
     "cupyx": {

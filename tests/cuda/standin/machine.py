@@ -52,6 +52,7 @@ class Machine:
         self.finds_races = False
         self.traffic = None  # a list here collects (kernel name, traffic) for each launch
         self.limit = 0
+        self.allocator = "the pool"
         self.peak = self.used
         self._copies_under_way = []
 

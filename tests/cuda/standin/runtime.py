@@ -145,6 +145,14 @@ class MemoryPool:
         return machine.limit
 
 
+def get_allocator():
+    return machine.allocator
+
+
+def set_allocator(allocator=None):
+    machine.allocator = allocator
+
+
 class RawModule:
     def __init__(self, code=None, *, options=()):
         self._code = code
