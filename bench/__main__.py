@@ -1,51 +1,63 @@
-"""Run suites and write their rows as JSON: `python -m bench [SUITE ...] [--device D] [--quick]`.
+"""Run suites, each in a process of its own, and write their rows as JSON.
 
-A suite is a module of `bench/suites` with a generator `rows(device, quick)`.
+A suite is a module of `bench/suites` with a generator `rows(device, quick)`. The exit status is 1
+if a suite fails or a result differs from its peer's; a missed target is only reported.
 """
 
 import argparse
-import dataclasses
-import importlib
-import json
 import pkgutil
-import platform
+import subprocess
 import sys
 from pathlib import Path
 
 from bench import suites
-from gpu_dr.backend.threads import thread_count
+from bench.results import FOLDER, read_record, record_name
 
 
-def describe(row):
-    text = f"{row.job}: {row.ours:.4g} {row.unit}"
-    if row.peer:
-        text += f"; {row.peer} {row.theirs:.4g}; {row.ratio:.2f}x"
-    if row.target is not None:
-        text += f" (target {row.target:g}{'' if row.met else ', MISSED'})"
-    return text + (" RESULTS DIFFER" if row.agrees is False else "") + f" {row.note}".rstrip()
-
-
-def main():
+def parse(arguments):
     known = [module.name for module in pkgutil.iter_modules(suites.__path__)]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("suites", nargs="*", default=known, help=", ".join(known))
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--quick", action="store_true", help="small, generated inputs only")
-    parser.add_argument("--output", type=Path, default=Path(__file__).parent / "results")
-    options = parser.parse_args()
+    parser.add_argument("--output", type=Path, default=FOLDER, help="the folder for the JSON")
+    options = parser.parse_args(arguments)
+    for name in set(options.suites) - set(known):
+        parser.error(f"there is no suite {name}; choose from {', '.join(known)}")
+    return options
+
+
+def run_in_process(module, device, quick, path):
+    """Whether the suite passed, and a line that says how it went."""
+    path.unlink(missing_ok=True)
+    size = "quick" if quick else "full"
+    command = [sys.executable, "-m", "bench.run_suite", module, device, size, path.absolute()]
+    if status := subprocess.run(command, cwd=Path(__file__).parents[1]).returncode:
+        return False, f"FAILED with status {status}"
+    record = read_record(path)
+    rows = record["rows"]
+    differing = sum(row.differs for row in rows)
+    counts = {
+        "missed": sum(row.met is False for row in rows),
+        "DIFFER": differing,
+        "skipped": len(record["skipped"]),
+    }
+    remarks = "".join(f", {count} {name}" for name, count in counts.items() if count)
+    return not differing, f"{len(rows)} rows in {record['seconds']:.0f} s{remarks}"
+
+
+def main(arguments=None):
+    options = parse(arguments)
     options.output.mkdir(parents=True, exist_ok=True)
-    hardware = {"machine": platform.machine(), "threads": thread_count(), "device": options.device}
-    all_agree = True
+    outcomes = {}
     for name in options.suites:
-        rows = []
-        suite = importlib.import_module(f"bench.suites.{name}")
-        for row in suite.rows(options.device, options.quick):
-            print(describe(row), flush=True)
-            rows.append(dataclasses.asdict(row))
-            all_agree &= row.agrees is not False
-        record = json.dumps({"hardware": hardware, "rows": rows}, indent=1, default=float)
-        (options.output / f"{name}.json").write_text(record)
-    return 0 if all_agree else 1
+        print(f"== {name}", flush=True)
+        path = options.output / f"{record_name(name, options.device, options.quick)}.json"
+        outcomes[name] = run_in_process(f"bench.suites.{name}", options.device, options.quick, path)
+    print()
+    for name, (_, line) in outcomes.items():
+        print(f"{name:<24}{line}")
+    return int(not all(passed for passed, _ in outcomes.values()))
 
 
 if __name__ == "__main__":

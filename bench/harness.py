@@ -41,6 +41,10 @@ class Row:
         return None if self.theirs is None else self.theirs / max(self.ours, 1e-300)
 
     @property
+    def differs(self):
+        return self.agrees is not None and not self.agrees
+
+    @property
     def met(self):
         if self.target is None:
             return None
