@@ -7,19 +7,36 @@ import gpu_dr
 from gpu_dr.errors import InputError
 from gpu_dr.io.model_file import read_model
 
-_KINDS = ("POD", "MDS", "KernelPCA", "Isomap", "LLE", "Background", "RegimeClassifier")
+KINDS = ("POD", "MDS", "KernelPCA", "Isomap", "LLE", "Background", "RegimeClassifier")
 
 
 def load_model(
-    path: str | os.PathLike[str], *, device: str = "auto", memory_limit: float | None = None
+    path: str | os.PathLike[str],
+    *,
+    kind: str | None = None,
+    device: str = "auto",
+    memory_limit: float | None = None,
 ) -> Any:
-    """The model that `save` wrote to `path`. Opening it runs no code and reads no other file."""
-    kind, state = read_model(path)
-    if kind not in _KINDS:
-        raise InputError(f"{path} holds a model of the unknown kind {kind!r}. Upgrade gpu_dr.")
+    """Open the model that `save` wrote. That runs no code from the file and reads no other file.
+
+    Args:
+        path: The model file. Each of its checksums is verified.
+        kind: The name of the class that is expected, such as "Background". Any other is refused.
+        device: Where the model is to compute: "auto", "cpu" or "cuda".
+        memory_limit: The model's budget in bytes. By default 80% of the free memory.
+    """
+    stored, state = read_model(path)
+    if stored not in KINDS:
+        raise InputError(f"{path} holds a model of unknown kind {stored[:40]!r}. Upgrade gpu_dr.")
+    if kind not in (None, stored):
+        raise InputError(f"{path} holds a {stored} model, where a {kind} is needed.")
+    restore = getattr(gpu_dr, stored).from_state
     try:
-        model = getattr(gpu_dr, kind).from_state(state)
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-        raise InputError(f"{path} is damaged: its {kind} lacks or garbles {error}.") from error
+        model = restore(state)
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        cause = ascii(str(error))[1:-1][:200]
+        raise InputError(
+            f"{path} is damaged: it holds no valid {stored} ({cause}). Save the model again."
+        ) from error
     model.device, model.memory_limit = device, memory_limit
     return model

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from gpu_dr.backend.arrays import to_host
-from gpu_dr.errors import InputError
+from gpu_dr.errors import InputError, OutputError
 from gpu_dr.io.csv_output import write_csv
-from gpu_dr.io.output import check_output
+from gpu_dr.io.output import whole_folder
 from gpu_dr.io.stack import Stack
 from gpu_dr.methods.base import Reduction
 
+_TABLE, _PICTURE, _MODEL = "embedding.csv", "embedding.png", "model.h5"
 _EXPORTS = (".h5", ".mat", ".dat")
 
 
@@ -28,13 +29,37 @@ def embed_to_folder(
     suffix = export and "." + export.lower().lstrip(".")
     if suffix and suffix not in _EXPORTS:
         raise InputError(f"--export takes one of {', '.join(_EXPORTS)}, not {export!r}.")
-    table, picture = folder / "embedding.csv", folder / "embedding.png"
-    saved, exported = folder / "model.h5", folder / f"results{suffix}"
-    wanted = {table: True, picture: plot, saved: save_model, exported: bool(suffix)}
-    paths = [path for path, is_wanted in wanted.items() if is_wanted]
-    for path in paths:
-        check_output(path, overwrite=overwrite, inputs=stack.source.files())
+    wanted = {_TABLE: True, _PICTURE: plot, _MODEL: save_model}
+    wanted |= {f"results{each}": each == suffix for each in _EXPORTS}
+    names, inputs = [name for name in wanted if wanted[name]], stack.source.files()
+    with whole_folder(folder, names, overwrite=overwrite, inputs=inputs) as staged:
+        _refuse_leftovers(folder, [name for name in wanted if not wanted[name]], inputs)
+        z = _fit(model, stack)
+        _write_table(z, stack.dt, staged / _TABLE)
+        if plot:
+            from gpu_dr.report.embedding import embedding_figure
+            from gpu_dr.report.figure_file import save_figure
 
+            save_figure(embedding_figure(z, stack.dt, type(model).__name__), staged / _PICTURE)
+        if save_model:
+            model.save(staged / _MODEL)
+        if suffix:
+            model.export(staged / f"results{suffix}")
+    print(f"Wrote {', '.join(names)} to {folder}")
+
+
+def _refuse_leftovers(folder: Path, unwanted: list[str], inputs: list[Path]) -> None:
+    """An earlier run's model would decode the new coordinates to the wrong fields, in silence."""
+    present = [name for name in unwanted if (folder / name).exists()]
+    left = [name for name in present if not any(map((folder / name).samefile, inputs))]
+    if left and (folder / _TABLE).exists():
+        raise OutputError(
+            f"{folder} holds {', '.join(left)} from an earlier run, which this run would not "
+            "replace. Ask for the same files, remove them, or choose another folder."
+        )
+
+
+def _fit(model: Reduction, stack: Stack) -> np.ndarray:
     start = time.perf_counter()
     z, name = to_host(model.fit(stack).embedding_), type(model).__name__
     print(
@@ -42,18 +67,11 @@ def embed_to_folder(
         f"{stack.n_points:,} values took {time.perf_counter() - start:.2f} s."
     )
     print("Eigenvalues:", ", ".join(f"{value:.6g}" for value in to_host(model.eigenvalues_)[:10]))
+    return z
 
+
+def _write_table(z: np.ndarray, dt: float | None, path: Path) -> None:
     numbers = np.arange(len(z))
-    columns = {"snapshot": numbers} | ({"time": (numbers * stack.dt).round(12)} if stack.dt else {})
+    columns = {"snapshot": numbers} | ({"time": (numbers * dt).round(12)} if dt else {})
     columns |= {f"z{number}": column for number, column in enumerate(z.T, start=1)}
-    write_csv(table, list(columns), columns=list(columns.values()), overwrite=overwrite)
-    if plot:
-        from gpu_dr.report.embedding import embedding_figure
-        from gpu_dr.report.figure_file import save_figure
-
-        save_figure(embedding_figure(z, stack.dt, name), picture, overwrite=overwrite)
-    if save_model:
-        model.save(saved, overwrite=overwrite)
-    if suffix:
-        model.export(exported, overwrite=overwrite)
-    print(f"Wrote {', '.join(path.name for path in paths)} to {folder}")
+    write_csv(path, list(columns), columns=list(columns.values()))

@@ -47,7 +47,7 @@ def forge(path, pieces):
     sums = [xxhash.xxh3_64_intdigest(piece, seed=n) for n, piece in enumerate(pieces)]
     ends = np.cumsum([len(piece) for piece in pieces]).tolist()
     with h5py.File(path, "w") as file:
-        file.attrs.update(format="gpu_dr archive", version=1)
+        file.attrs.update(format=np.bytes_("gpu_dr archive"), version=1)
         file["index"] = np.array([ends, sums], "<u8").T
         file["payload"] = np.frombuffer(b"".join(pieces), np.uint8)
 

@@ -1,6 +1,7 @@
 """The file: numbered pieces of bytes back to back in HDF5, each under a checksum."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,13 +12,11 @@ import h5py
 import numpy as np
 import xxhash
 
-from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
-from gpu_dr.io.own_file import is_marked, open_own_file, own_dataset
+from gpu_dr.io.own_file import FRAME_BYTES, is_marked, lay_out_own_file, open_own_file, own_array
 
 VERSION = 1
-_FRAME_BYTES = 1024  # HDF5's own records take no more
-_COPY_BYTES = 2**24
+_COPY_BYTES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,21 +66,18 @@ class Draft:
 
     def file_bytes(self) -> int:
         """A close upper bound on the size of the archive."""
-        return _FRAME_BYTES + 16 * len(self._index) + self._file.tell()
+        return FRAME_BYTES + 16 * len(self._index) + self._file.tell()
 
     def publish(self, path: Path) -> None:
         index = self.pieces().index
-        # This HDF5 version puts checksums on its own records. Text of fixed length stays in them.
-        with open(path, "w+b") as raw:
-            with h5py.File(raw, "w", libver=("v108", "v108"), meta_block_size=_FRAME_BYTES) as file:
-                file.attrs.update(format=np.bytes_("gpu_dr archive"), version=VERSION)
-                file["index"] = index
-                payload = file.create_dataset("payload", (int(index[-1, 0]),), np.uint8)
-                self._file.seek(0)
-                for span in spans(len(payload), _COPY_BYTES):
-                    payload[span] = np.frombuffer(self._file.read(_COPY_BYTES), np.uint8)
-            raw.flush()
-            os.fsync(raw.fileno())  # the originals may be deleted the moment we return
+        arrays = {"index": (index.shape, index.dtype), "payload": ((self._file.tell(),), np.uint8)}
+        with open(path, "wb") as file:
+            index_at, payload_at = lay_out_own_file(file, "archive", VERSION, arrays)
+            file.seek(index_at)
+            file.write(index.tobytes())
+            file.seek(payload_at)
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, file, _COPY_BYTES)
 
 
 @contextmanager
@@ -104,13 +100,13 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
 
 def open_pieces(path: str | os.PathLike[str]) -> Pieces:
     with open_own_file(path, "archive", VERSION) as file:
-        index, payload = own_dataset(file, "index")[()], own_dataset(file, "payload")
+        index, payload = own_array(file, "index").read(), own_array(file, "payload")
         if index.dtype != "<u8" or index.shape[1:] != (2,):
             raise ValueError("its index is not a table of two columns")
         ends = index[:, 0]
         if (ends[1:] < ends[:-1]).any() or ends[-1] != payload.nbytes:
             raise ValueError("its index does not match its payload")
-        return Pieces(Path(path).absolute(), int(payload.id.get_offset()), index)
+        return Pieces(payload.path, payload.offset, index)
 
 
 def _checksum(data: bytes, number: int) -> int:

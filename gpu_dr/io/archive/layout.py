@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_dr.io.archive.transform import Tiling
+from gpu_dr.io.own_file import DTYPES
 
 MAX_POINTS = 2**28
 MAX_CHUNK = 256
@@ -13,8 +14,6 @@ MAX_CHUNK_VALUES = 2**22
 MAX_RANK = 512
 MAX_TILE = 64
 _MAX_MODE_VALUES = 2**25
-DTYPES = ("bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
-DTYPES += ("float16", "float32", "float64")
 
 
 def longest_chunk(n_points: int) -> int:

@@ -14,8 +14,9 @@ from gpu_dr.backend.memory import format_bytes
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.archive import check_archive
 from gpu_dr.io.archive.container import drafting
-from gpu_dr.io.archive.layout import DTYPES, MAX_POINTS
+from gpu_dr.io.archive.layout import MAX_POINTS
 from gpu_dr.io.output import check_disk_space, check_output, whole_file
+from gpu_dr.io.own_file import DTYPES
 from gpu_dr.io.stack import Stack, as_stack
 from gpu_dr.workflows.compression.forecast import Forecast
 from gpu_dr.workflows.compression.measure import CHANGED, find_yardstick
@@ -77,7 +78,7 @@ def compress(
     del forecast
 
     with (
-        whole_file(path, overwrite=overwrite, inputs=inputs) as partial,
+        whole_file(path, overwrite=overwrite, inputs=inputs, durable=True) as partial,
         drafting(partial.with_suffix(".draft.partial")) as draft,
     ):
         trials = Trials(record, found, modes, settings, draft)
