@@ -6,6 +6,7 @@ import json
 import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from html import escape
 from importlib.resources import files
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from gpu_dr.io.csv_output import write_csv
-from gpu_dr.io.output_folder import whole_folder
+from gpu_dr.io.output import whole_folder
 
 PAGE_NAME = "report.html"
 _DPI = 130
@@ -24,7 +25,7 @@ _NOTHING_FROM_OUTSIDE = (
 
 
 class Page:
-    """Add parts from top to bottom, then `save`. Every string is shown as plain text.
+    """Add parts from top to bottom, then `write`. Every string is shown as plain text.
 
     A part's `name` is the stem of its files.
     """
@@ -143,22 +144,21 @@ class Page:
             ]
         )
 
-    def save(
-        self,
-        folder: str | os.PathLike[str],
-        *,
-        overwrite: bool = False,
-        inputs: Iterable[Path] = (),
-    ) -> Path:
-        """Write the page and its files, all or none, and return the page's path."""
-        with whole_folder(folder, overwrite=overwrite, inputs=inputs) as partial:
-            for name, (header, rows) in self._tables.items():
-                write_csv(partial / f"{name}.csv", header, rows)
-            for name, content in self._pictures.items():
-                (partial / name).parent.mkdir(exist_ok=True)
-                (partial / name).write_bytes(content)
-            (partial / PAGE_NAME).write_text(self.html(), "utf-8", errors="backslashreplace")
-        return Path(folder, PAGE_NAME)
+    def write(self, folder: Path) -> None:
+        """Write the page and its files into what `report_folder` yields."""
+        for name, (header, rows) in self._tables.items():
+            write_csv(folder / f"{name}.csv", header, rows)
+        for name, content in self._pictures.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
+        (folder / PAGE_NAME).write_text(self.html(), "utf-8", errors="backslashreplace")
+
+
+def report_folder(
+    path: str | os.PathLike[str], *, overwrite: bool = False, inputs: Iterable[Path] = ()
+) -> AbstractContextManager[Path]:
+    """Refuses at once to replace a report; what is written inside arrives whole or not at all."""
+    return whole_folder(path, [PAGE_NAME], overwrite=overwrite, inputs=inputs)
 
 
 def _tag(name: str, text: str, kind: str = "") -> str:
