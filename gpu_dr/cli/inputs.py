@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -63,6 +64,7 @@ def _with_load_options(
 def _load(inputs: Any, **options: Any) -> Any:
     from gpu_dr.api.load import load
 
+    logging.getLogger("tifffile").disabled = True  # what bears on the pixels becomes our own error
     # As a set, the files that a shell expands are sorted and sifted like those of a quoted glob.
     return load(set(inputs) if isinstance(inputs, list) else inputs, **options)
 

@@ -1,12 +1,14 @@
 """Turning whatever a parser raises on a bad file into one error that names the file."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpu_dr.errors import GpuDrError, InputError
+from gpu_dr.errors import GpuDrError, InputError, MemoryLimitError
 
 GREATEST_COMPRESSION = 1100  # deflate cannot pass 1032 to 1
+_BAD_OFFSET = (None, errno.EINVAL, errno.EOVERFLOW)  # the file's fault, and not the system's
 
 
 @contextmanager
@@ -16,9 +18,15 @@ def reading(path: str | os.PathLike[str], what: str) -> Iterator[None]:
         yield
     except (GpuDrError, Warning):
         raise
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise InputError(f"{path} cannot be opened: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise MemoryLimitError(
+            f"Memory ran out while reading {path}. Free some, or check that the file is whole."
+        ) from error
     except Exception as error:
+        if isinstance(error, BlockingIOError):
+            raise InputError(f"{path} is locked. Close it in the program that has it.") from error
+        if isinstance(error, OSError) and error.errno not in _BAD_OFFSET:
+            raise InputError(f"{path} cannot be opened: {os.strerror(error.errno)}.") from error
         cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise InputError(
             f"{path} is damaged or is not {what} ({cause}). Copy or export it again."

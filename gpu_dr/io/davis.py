@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim
+from gpu_dr.io.limits import check_piece
 
 HEADER_BYTES = 256
 PLAIN, IMX, ZLIB, PACKED_12_BITS, LZ4 = 0, 1, 2, 3, 20
@@ -76,6 +77,7 @@ def unpack(data: bytes, start: int, packing: int, n_bytes: int, path: Path) -> t
     length, start = int.from_bytes(data[start : start + width], "little"), start + width
     check_claim(path, start + length, len(data))
     check_claim(path, n_bytes, length * GREATEST_COMPRESSION)
+    check_piece(path, n_bytes)
     packed = data[start : start + length]
     if packing == ZLIB:
         content = zlib.decompressobj().decompress(packed, n_bytes + 1)

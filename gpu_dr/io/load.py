@@ -49,7 +49,7 @@ def load(
     frames: the snapshots to keep, as "0:200", a slice or a list.
     """
     opener = Opener(variable, time_axis, camera, paired=pairs == "pages")
-    stack = pair_up(_open(find_files(path), opener), pairs)
+    stack = pair_up(_open(find_files(path), opener), pairs, in_part=frames is not None)
     for apply, value in (
         (options.with_components, components),
         (options.scaled, scale),

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -20,8 +21,11 @@ PAIRINGS = {
 _Sides = list[tuple[object, int]]  # for each file: what its partner shares, and 0 for A or 1 for B
 
 
-def pair_up(stack: Stack, pairs: str | bool | None) -> Stack:
-    """`None` leaves single frames, with a note if they look like pairs; `False` has no note."""
+def pair_up(stack: Stack, pairs: str | bool | None, *, in_part: bool = False) -> Stack:
+    """`None` leaves single frames, with a note if they look like pairs; `False` has no note.
+
+    `in_part` says that the caller goes on to choose among the pairs, so a lone last frame may go.
+    """
     if pairs is None:
         _note_likely_pairs(stack)
     if pairs is None or pairs is False or pairs == "none":
@@ -38,7 +42,7 @@ def pair_up(stack: Stack, pairs: str | bool | None) -> Stack:
     choose: Callable[[Stack], np.ndarray] = {
         "names": _by_names,
         "pages": _by_pages,
-        "alternate": _alternating,
+        "alternate": partial(_alternating, in_part=in_part),
         "stacked": _stacked,
     }[str(pairs)]
     frames = choose(stack)
@@ -146,7 +150,7 @@ def _by_pages(stack: Stack) -> np.ndarray:
     return np.arange(len(stack)).reshape(-1, 2)
 
 
-def _alternating(stack: Stack) -> np.ndarray:
+def _alternating(stack: Stack, in_part: bool = False) -> np.ndarray:
     origin = stack.source.origin()
     paths = origin.paths if origin else []
     if len(paths) == len(stack):
@@ -156,12 +160,13 @@ def _alternating(stack: Stack) -> np.ndarray:
                     f"A partner is missing between {before} and {os.path.basename(after)}, so "
                     "alternating frames would pair wrongly. Restore it, or remove the lone frame."
                 )
-    if len(stack) % 2:
+    n_pairs, lone = divmod(len(stack), 2)
+    if lone and not (in_part and n_pairs):
         raise InputError(
             f"The last of {len(stack)} alternating frames{f', in {paths[-1]},' if paths else ''} "
-            "has no partner. Restore it, or leave the lone frame out with frames."
+            f"has no partner. Restore it, or keep the whole pairs with frames 0:{n_pairs}."
         )
-    return np.arange(len(stack)).reshape(-1, 2)
+    return np.arange(2 * n_pairs).reshape(-1, 2)
 
 
 def _stacked(stack: Stack) -> np.ndarray:

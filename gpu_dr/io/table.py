@@ -12,6 +12,7 @@ import numpy as np
 
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import reading
+from gpu_dr.io.limits import read_whole
 from gpu_dr.io.table_layout import (
     MISSING,
     NUMBER,
@@ -63,7 +64,7 @@ class Table:
 def read_table(path: str | os.PathLike[str], text_columns: Sequence[str] = ()) -> Table:
     """Read a table. The columns named in `text_columns` stay text even if they hold numbers."""
     with reading(path, "a text table"):
-        return parse_table(Path(path).read_bytes(), Path(path), text_columns)
+        return parse_table(read_whole(Path(path)), Path(path), text_columns)
 
 
 def to_text(data: bytes) -> str:

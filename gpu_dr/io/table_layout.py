@@ -56,7 +56,8 @@ def find_layout(first_lines: list[str], last_lines: list[str]) -> Layout | None:
         patterns, key=lambda pattern: (patterns.count(pattern) * sum(pattern), len(pattern))
     )
     numeric = list(typical)
-    textual = [not (cell in MISSING or _is_number(cell)) for cell in rows[patterns.index(typical)]]
+    alike = (cells for cells, pattern in zip(rows, patterns, strict=True) if pattern == typical)
+    textual = [not (cell in MISSING or _is_number(cell)) for cell in max(alike, key=len)]
     for start, line in enumerate(first_lines):
         cells = split_cells(line, separator)
         commented = numeric[0] and is_comment(line)

@@ -1,7 +1,7 @@
 """What a container holds, in the same terms for every format."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,7 @@ class Catalog:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     default: tuple[str, ...] = ()  # what the format itself says are the snapshots
     from_matlab: bool = False
+    elsewhere: Sequence[str] = ()  # names that stand for data in other files
 
     def __str__(self) -> str:
         return str(self.path or "The xarray object")

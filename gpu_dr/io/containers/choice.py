@@ -36,6 +36,8 @@ def choose(catalog: Catalog, variable: str | Sequence[str] | None) -> list[str]:
 
 
 def _only_candidate(catalog: Catalog) -> str:
+    if catalog.elsewhere:  # which may well be the snapshots
+        raise _kept_elsewhere(catalog, catalog.elsewhere[0])
     arrays = [
         name
         for name, entry in catalog.entries.items()
@@ -77,9 +79,20 @@ def _find(catalog: Catalog, wanted: str) -> str:
     ):
         if len(matches) == 1:
             return matches[0]
+    for name in catalog.elsewhere:
+        if f"/{name}/" in f"/{as_path}/" or name.endswith(f"/{as_path}"):
+            raise _kept_elsewhere(catalog, name)
     by_size = sorted(catalog.entries, key=lambda name: -catalog.entries[name].size)
     raise InputError(
         f"{catalog} has no single array named {wanted!r}. It has: {_listing(catalog, by_size)}."
+    )
+
+
+def _kept_elsewhere(catalog: Catalog, name: str) -> InputError:
+    own = _listing(catalog, list(catalog.entries)) or "it has none"
+    return InputError(
+        f"{name} in {catalog} keeps its values in other files, which are never opened. Load "
+        f"those, or give one of this file's own arrays as variable: {own}."
     )
 
 

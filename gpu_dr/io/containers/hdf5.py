@@ -1,7 +1,7 @@
 """HDF5, and netCDF-4, which is HDF5 with named dimensions."""
 
 import math
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from gpu_dr.io.containers.catalog import Catalog, Entry, plain
 from gpu_dr.io.containers.mapped import MappedArray
 from gpu_dr.io.containers.netcdf import with_conventions
 from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim
+from gpu_dr.io.limits import check_piece
 
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 _LINKING_ATTRIBUTES = ("DIMENSION_LIST", "REFERENCE_LIST")
@@ -40,28 +41,45 @@ class ChunkedArray:
 
 def read_catalog(path: Path) -> Catalog:
     with h5py.File(path, "r") as file:
+        own, elsewhere = datasets(file)
         entries = {
             name: dataset_entry(path, dataset)
-            for name, dataset in datasets(file)
+            for name, dataset in own.items()
             if not str(plain(dataset.attrs.get("NAME"))).startswith(_BARE_DIMENSION)
         }
-        catalog = Catalog(path, entries, _attributes(file))
+        catalog = Catalog(path, entries, _attributes(file), elsewhere=elsewhere)
     return with_conventions(catalog) if "_NCProperties" in catalog.attrs else catalog
 
 
-def datasets(file: h5py.File) -> Iterator[tuple[str, h5py.Dataset]]:
-    """Every dataset of the file itself. Links to other files are not followed."""
+def datasets(file: h5py.File) -> tuple[dict[str, h5py.Dataset], list[str]]:
+    """The datasets of the file itself, and the names that lead to other files.
+
+    Those are never touched: even asking a virtual dataset for its shape can open its sources.
+    """
+    own, elsewhere = {}, []
     groups, seen = [("", file)], {file.id}
     for prefix, group in groups:
-        for name in group:
-            link = group.get(name, getlink=True)
-            if name.startswith("#") or not isinstance(link, h5py.HardLink):  # MATLAB's "#refs#"
+        for key in group.id:  # bytes, as a name need not be UTF-8
+            name, link = prefix + plain(key), group.id.links.get_info(key).type
+            if link == h5py.h5l.TYPE_EXTERNAL:
+                elsewhere.append(name)
+            if link != h5py.h5l.TYPE_HARD or key.startswith(b"#"):  # MATLAB's "#refs#"
                 continue
-            if isinstance(item := group[name], h5py.Dataset):
-                yield prefix + name, item
+            if isinstance(item := group[key], h5py.Dataset):
+                if _is_elsewhere(item):
+                    elsewhere.append(name)
+                else:
+                    with suppress(TypeError, ValueError):  # a type that NumPy has nothing like
+                        if item.dtype.itemsize:
+                            own[name] = item
             elif isinstance(item, h5py.Group) and item.id not in seen:
                 seen.add(item.id)
-                groups.append((f"{prefix}{name}/", item))
+                groups.append((f"{name}/", item))
+    return own, elsewhere
+
+
+def _is_elsewhere(dataset: h5py.Dataset) -> bool:
+    return bool(dataset.external or dataset.is_virtual)
 
 
 def dataset_entry(path: Path, dataset: h5py.Dataset, *, reversed_axes: bool = False) -> Entry:
@@ -79,7 +97,7 @@ def _open(path: Path, name: str, reversed_axes: bool) -> MappedArray | ChunkedAr
     with h5py.File(path, "r") as file:
         dataset = file[name]
         shape, dtype = dataset.shape[order], dataset.dtype
-        check_stored(path, dataset, name)
+        check_stored(path, dataset, plain(name))
         offset = dataset.id.get_offset()
         numeric = dtype.kind in "iuf"
         if offset and numeric and dataset.id.get_type() == h5py.h5t.py_create(dtype):
@@ -90,11 +108,12 @@ def _open(path: Path, name: str, reversed_axes: bool) -> MappedArray | ChunkedAr
 
 def check_stored(path: Path, dataset: h5py.Dataset, name: str) -> None:
     """Refuse a dataset whose values this file cannot hold, before anything is allocated."""
-    if dataset.external or dataset.is_virtual:
+    if _is_elsewhere(dataset):
         raise InputError(f"{name} in {path} keeps its values in other files. Load those.")
     stored = dataset.id.get_storage_size()
     check_claim(path, stored, path.stat().st_size)
     if dataset.chunks and stored:
+        check_piece(path, math.prod(dataset.chunks) * dataset.dtype.itemsize)
         # Unwritten chunks would read as zeros, as if they were measurements.
         lengths = zip(dataset.shape, dataset.chunks, strict=True)
         whole = dataset.id.get_num_chunks() >= math.prod(-(-n // step) for n, step in lengths)
@@ -116,11 +135,22 @@ def check_stored(path: Path, dataset: h5py.Dataset, name: str) -> None:
 
 
 def _attributes(item: h5py.HLObject) -> dict[str, Any]:
-    return {key: item.attrs[key] for key in item.attrs if key not in _LINKING_ATTRIBUTES}
+    found = {}
+    for key in set(item.attrs).difference(_LINKING_ATTRIBUTES):
+        with suppress(OSError, TypeError):  # h5py cannot convert every type that HDF5 stores
+            found[key] = item.attrs[key]
+    return found
 
 
 def _dimension_names(dataset: h5py.Dataset) -> tuple[str, ...] | None:
-    if "DIMENSION_LIST" not in dataset.attrs and "DIMENSION_LABELS" not in dataset.attrs:
+    """From the attributes, since the library behind `dims` crashes on any of another type."""
+    labels, scales = (dataset.attrs.get(key) for key in ("DIMENSION_LABELS", "DIMENSION_LIST"))
+    if labels is None and scales is None:
         return None
-    names = [axis.label or (axis[0].name if len(axis) else "") for axis in dataset.dims]
+    names = [""] * dataset.ndim
+    for axis, attached in zip(range(dataset.ndim), np.ravel(scales), strict=False):
+        if isinstance(attached, np.ndarray) and attached.size:
+            names[axis] = str(plain(dataset.file[attached[0]].name))
+    for axis, label in zip(range(dataset.ndim), np.ravel(labels), strict=False):
+        names[axis] = str(plain(label) or names[axis])
     return tuple(name.rpartition("/")[2] for name in names)

@@ -53,7 +53,9 @@ def _open(variable: framing.Variable) -> MappedArray | np.ndarray:
 def _decode(variable: framing.Variable) -> Any:
     from scipy.io import loadmat
 
-    decoded = loadmat(io.BytesIO(variable.as_file()), mat_dtype=True)
+    file = io.BytesIO(variable.as_file())
+    # In giving arrays their MATLAB class, SciPy would drop imaginary parts.
+    decoded = loadmat(file, mat_dtype=not variable.holds_complex)
     return next(value for name, value in decoded.items() if not name.startswith("__"))
 
 

@@ -13,6 +13,7 @@ from gpu_dr.io.containers.catalog import require_memory
 from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim
 
 _HEADER_BYTES, _PEEK_BYTES = 128, 2048
+_DEEPEST_NESTING = 100
 _MATRIX, _COMPRESSED = 14, 15
 _DATA_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4"), 1))
 _DATA_TYPES |= {9: "f8", 12: "i8", 13: "u8"}
@@ -34,6 +35,7 @@ class Variable:
     shape: tuple[int, ...] = ()
     dtype: np.dtype | None = None  # None unless it is a numeric array
     is_text_or_nested: bool = False
+    holds_complex: bool = False  # anywhere inside it; known after `as_file`
     plain_values: tuple[int, np.dtype] | None = None  # offset and type, if they can be mapped
 
     def as_file(self) -> bytes:
@@ -47,7 +49,8 @@ class Variable:
             inflater = zlib.decompressobj()
             element = inflater.decompress(element, self.full_bytes + 16)
         check_claim(self.path, self.full_bytes + 8, len(element))
-        _check_matrix(memoryview(element)[8 : 8 + self.full_bytes], self.order)
+        flags = _check_matrix(memoryview(element)[8 : 8 + self.full_bytes], self.order)
+        self.holds_complex = bool(flags & _COMPLEX)
         return header + element[: 8 + self.full_bytes]
 
 
@@ -107,16 +110,21 @@ def _elements(data: memoryview, order: str) -> Iterator[tuple[int, int, int, mem
         position = following
 
 
-def _check_matrix(data: memoryview, order: str) -> None:
-    """Every element has a known type and fits, and the array has the parts of its class."""
+def _check_matrix(data: memoryview, order: str, depth: int = 0) -> int:
+    """Every element has a known type and fits, and the array has the parts of its class.
+
+    Returns the union of its flags and those of the arrays inside it.
+    """
     if not data:
-        return
-    plain, n_nested = [], 0
+        return 0
+    if depth > _DEEPEST_NESTING:
+        raise ValueError(f"its cells or structs are nested more than {_DEEPEST_NESTING} deep")
+    plain, n_nested, inner_flags = [], 0, 0
     for kind, _, n_bytes, content in _elements(data, order):
         if n_bytes != len(content):
             raise ValueError("an element is longer than the array that holds it")
         if kind == _MATRIX:
-            _check_matrix(content, order)
+            inner_flags |= _check_matrix(content, order, depth + 1)
             n_nested += 1
         elif n_nested or (kind not in _DATA_TYPES and kind not in _TEXT_TYPES):
             raise ValueError(f"an element has the unexpected type {kind}")
@@ -140,3 +148,4 @@ def _check_matrix(data: memoryview, order: str) -> None:
     too_many = matlab_class != _SPARSE and count > len(data)
     if (len(plain), n_nested) != expected or min(shape) < 0 or too_many:
         raise ValueError("an array does not have the parts that its header claims")
+    return flags | inner_flags

@@ -12,6 +12,7 @@ from gpu_dr.io.containers.cells import Cells
 from gpu_dr.io.containers.hdf5 import check_stored, dataset_entry, datasets
 from gpu_dr.io.containers.matlab import catalog_of, text_entry
 from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim
+from gpu_dr.io.limits import check_piece
 
 _LONGEST_TEXT = 2**12
 _NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
@@ -32,13 +33,15 @@ class StoredCells:
         if not (isinstance(item, h5py.Dataset) and _is_numeric(item)):
             return None
         check_stored(self.path, item, self.name)
+        check_piece(self.path, item.nbytes)
         return item[()].T
 
 
 def read_catalog(path: Path) -> Catalog:
     with h5py.File(path, "r") as file:
-        variables = {name: _variable(path, name, dataset) for name, dataset in datasets(file)}
-    return catalog_of(path, variables)
+        own, elsewhere = datasets(file)
+        variables = {name: _variable(path, name, dataset) for name, dataset in own.items()}
+    return replace(catalog_of(path, variables), elsewhere=elsewhere)
 
 
 def _variable(path: Path, name: str, dataset: h5py.Dataset) -> Entry | Cells:

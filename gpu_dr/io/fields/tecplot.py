@@ -14,6 +14,7 @@ from gpu_dr.io.fields.assemble import assemble, check_count
 from gpu_dr.io.fields.columns import Roles, name_and_unit, roles_of
 from gpu_dr.io.fields.field import Field, NotAFieldError
 from gpu_dr.io.fields.tecplot_header import Zones, zones_of
+from gpu_dr.io.limits import check_piece
 from gpu_dr.io.spacing import even_step
 from gpu_dr.io.stack import Kind, Metadata
 from gpu_dr.io.table import read_delimited, to_text
@@ -68,16 +69,26 @@ def _with_units(zones: Zones) -> tuple[str, ...]:
 
 def _columns(path: Path, zones: Zones, number: int, packing: str) -> dict[int, np.ndarray]:
     """The zone's variables by number, with those that it shares with earlier zones."""
+    columns, shared = _own_columns(path, zones, number, packing), zones.all[number].shared
+    for origin in set(shared.values()):
+        earlier = _own_columns(path, zones, origin, zones.all[origin].packing or packing)
+        columns |= {
+            variable: earlier[variable] for variable in shared if shared[variable] == origin
+        }
+    return columns
+
+
+def _own_columns(path: Path, zones: Zones, number: int, packing: str) -> dict[int, np.ndarray]:
     zone, width = zones.all[number], len(zones.variables)
     if "CELLCENTERED" in zone.settings.get("VARLOCATION", "").upper():
         raise InputError(f"{path} has cell-centred variables. Export them at the nodes.")
+    check_piece(path, zone.stop - zone.start)
     with open(path, "rb") as file:
         file.seek(zone.start)
         body = file.read(zone.stop - zone.start)
     values = _values(body, path)
     width = width or len(_values(body.lstrip().partition(b"\n")[0], path))
-    shared = _shared(zones, number)
-    absent = shared.keys() | zone.listed("PASSIVEVARLIST", width).keys()
+    absent = zone.shared.keys() | zone.listed("PASSIVEVARLIST", width).keys()
     stored = [variable for variable in range(width) if variable not in absent]
     if zone.n_nodes is not None:
         check_count(path, zone.n_nodes, len(values) // max(1, len(stored)))
@@ -90,31 +101,7 @@ def _columns(path: Path, zones: Zones, number: int, packing: str) -> dict[int, n
         )
     by_block = packing == "BLOCK"
     rows = values.reshape(len(stored), -1) if by_block else values.reshape(-1, len(stored)).T
-    columns = dict(zip(stored, rows, strict=True))
-    for origin in set(shared.values()):
-        earlier = _columns(path, zones, origin, zones.all[origin].packing or packing)
-        columns |= {
-            variable: earlier[variable] for variable in shared if shared[variable] == origin
-        }
-    return columns
-
-
-def _shared(zones: Zones, number: int) -> dict[int, int]:
-    """For each variable that this zone borrows, the zone that stores it."""
-
-    def borrowed(index: int) -> dict[int, int]:
-        zone, width = zones.all[index], len(zones.variables)
-        listed = zone.listed("VARSHARELIST", width) | zone.listed("D", width)
-        origins = {variable: int(origin or index) - 1 for variable, origin in listed.items()}
-        if not all(0 <= origin < index for origin in origins.values()):
-            raise ValueError("a zone shares variables with one that does not precede it")
-        return origins
-
-    origins = borrowed(number)
-    for variable in origins:
-        while variable in (earlier := borrowed(origins[variable])):
-            origins[variable] = earlier[variable]
-    return origins
+    return dict(zip(stored, rows, strict=True))
 
 
 def _values(body: bytes, path: Path) -> np.ndarray:
@@ -138,6 +125,7 @@ def _values(body: bytes, path: Path) -> np.ndarray:
         values.append(float(value.lower().replace("d", "e").replace("−", "-")))
     if sum(counts) > _GREATEST_REPEAT * len(body):
         raise InputError(f"{path} repeats a value more often than a file of its size can need.")
+    check_piece(path, 8 * sum(counts))
     return np.repeat(values, np.array(counts, int))
 
 

@@ -4,7 +4,7 @@ import functools
 import math
 import mmap
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,7 +12,11 @@ from gpu_dr.errors import InputError
 from gpu_dr.io.fields.columns import roles_of
 from gpu_dr.io.table import to_text
 
-_OPENING = re.compile(rb'\bVARIABLES"?\s*=|\bZONE\s+"?[A-Z]+\s*=', re.IGNORECASE)
+_OPENING = re.compile(
+    rb'\bVARIABLES"?\s*=|\bZONE\s+"?(?:[TIJKNEFC]|DT|NODES|ZONETYPE|DATAPACKING|SOLUTIONTIME|'
+    rb"STRANDID)\s*=",
+    re.IGNORECASE,
+)
 _FIRST_NUMBER = re.compile(
     rb'[\r\n][ \t"]*(?:[-+]?[.,]?\d[^\r\n=]{0,40}?(?<![a-z])[\s,;"]|[-+]?(?:nan|inf)\b)', re.I
 )
@@ -25,6 +29,7 @@ class Zone:
     start: int
     stop: int
     settings: dict[str, str]  # by upper-case key, without quotes
+    shared: dict[int, int] = field(default_factory=dict)  # variable: the zone that stores it
 
     @property
     def n_nodes(self) -> int | None:
@@ -89,10 +94,21 @@ def _index(path: Path, size: int, changed: int) -> Zones:
             zones.append(Zone(numbers.start(), position, settings))
     if position < size or not zones:
         raise InputError(f"{path} is truncated: a Tecplot zone has no numbers. Export it again.")
+    _trace_shared(zones, len(variables))
     roles = roles_of(variables) if variables else None
     x = roles.x if roles else 0
     fields = [n for n, z in enumerate(zones) if x not in z.listed("PASSIVEVARLIST", len(variables))]
     return Zones(header, variables, zones, fields)
+
+
+def _trace_shared(zones: list[Zone], width: int) -> None:
+    """A zone may borrow from one that borrows too; by default, from the one before it."""
+    for index, zone in enumerate(zones):
+        listed = zone.listed("VARSHARELIST", width) | zone.listed("D", width)
+        for variable, stated in listed.items():
+            if not 0 <= (origin := int(stated or index) - 1) < index:
+                raise ValueError("a zone shares variables with one that does not precede it")
+            zone.shared[variable] = zones[origin].shared.get(variable, origin)
 
 
 def _zone_starts(data: mmap.mmap) -> list[int]:

@@ -10,6 +10,7 @@ from gpu_dr.errors import InputError, warn
 from gpu_dr.io.fields.assemble import assemble, check_count
 from gpu_dr.io.fields.columns import Roles, names_a_position, roles_of, tidy_unit
 from gpu_dr.io.fields.field import Field, NotAFieldError
+from gpu_dr.io.limits import read_whole
 from gpu_dr.io.table import NotATableError, Table, parse_table
 
 _DAVIS = re.compile(
@@ -21,7 +22,7 @@ _PROGRAMS = re.compile(rb"#DaVis|PIVlab|>>\*HEADER")
 
 def read(path: Path) -> Field:
     try:
-        table = parse_table(path.read_bytes(), path)
+        table = parse_table(read_whole(path), path)
     except NotATableError as error:
         raise NotAFieldError(str(error)) from error
     roles = _named_roles(table) or _unnamed_roles(table)
@@ -43,9 +44,10 @@ def starts_field(start: bytes, path: Path) -> bool:
     except InputError:  # rows of unequal length: a damaged field, or prose with numbers in it
         lines = start.splitlines()
         return 2 * sum(not re.search(rb"[a-df-mo-z]", line) for line in lines) > len(lines)
-    # Unlike the columns of a log, x and y each repeat their values.
+    # Unlike the columns of a log, x and y repeat their values, though the start of a wide grid
+    # shows that for only one. Names that are not a field's call for both.
     repeats = [len(np.unique(column)) < len(table) for column in table.columns[:2]]
-    return any(repeats)
+    return all(repeats) if table.names else any(repeats)
 
 
 def _named_roles(table: Table) -> Roles | None:

@@ -8,6 +8,7 @@ from gpu_dr.errors import InputError
 from gpu_dr.io import davis
 from gpu_dr.io.fields.field import Field
 from gpu_dr.io.fields.grid import rising
+from gpu_dr.io.limits import read_whole
 from gpu_dr.io.stack import Metadata
 
 # Planes and components of each format. Those with spare planes start with a choice among four.
@@ -21,7 +22,7 @@ def count(start: bytes, path: Path) -> int:
 
 
 def read(path: Path) -> list[Field]:
-    data = path.read_bytes()
+    data = read_whole(path)
     header = _header(data, path)
     n_planes, n_components = _FORMATS[header.format]
     n_nodes = header.frames * header.ny * header.nx

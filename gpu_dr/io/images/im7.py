@@ -10,9 +10,9 @@ import numpy as np
 from gpu_dr.errors import InputError
 from gpu_dr.io import davis
 from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim, reading
-from gpu_dr.io.images.limits import check_expansion
 from gpu_dr.io.images.stored import Layout, StoredFrames
 from gpu_dr.io.lavision import lavision
+from gpu_dr.io.limits import check_expansion, read_whole
 from gpu_dr.io.source import FillingSource
 from gpu_dr.io.stack import Metadata, Stack
 
@@ -31,7 +31,7 @@ class PackedFrames(FillingSource):
 
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         with reading(self.path, "a DaVis image"):
-            pixels = _unpack(self.path.read_bytes(), self.path)[0].reshape(-1, self.n_points)
+            pixels = _unpack(read_whole(self.path), self.path)[0].reshape(-1, self.n_points)
             for frame, row in zip(frames, out, strict=True):
                 row[...] = pixels[frame, points]
 
@@ -50,7 +50,7 @@ def open_images(path: Path) -> Stack:
 def describe(path: Path) -> tuple[Metadata, list[str | None]]:
     """The scales, and the name of each frame's camera. Both follow the pixels in the file."""
     with reading(path, "a DaVis image"):
-        data = path.read_bytes()
+        data = read_whole(path)
         pixels, end = _unpack(data, path)
         items = davis.read_items(data, end)
         count, height, width = pixels.shape
@@ -73,9 +73,8 @@ def _pixel_type(header: davis.Header, path: Path, size: int) -> np.dtype:
     if header.packing in (davis.IMX, davis.PACKED_12_BITS) and dtype != "<u2":
         raise ValueError("its packing is for whole counts, but its pixels are not")
     n_pixels = header.frames * header.ny * header.nx
-    check_expansion(
-        n_pixels * dtype.itemsize, size, 4 if header.packing == davis.IMX else GREATEST_COMPRESSION
-    )
+    ratio = 4 if header.packing == davis.IMX else GREATEST_COMPRESSION
+    check_expansion(path, n_pixels * dtype.itemsize, size, ratio)
     return dtype
 
 

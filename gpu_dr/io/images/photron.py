@@ -10,6 +10,7 @@ import numpy as np
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import check_claim, reading
 from gpu_dr.io.images.stored import Layout, StoredFrames
+from gpu_dr.io.limits import read_whole
 from gpu_dr.io.stack import Metadata, Stack
 
 HEADER_SUFFIXES = (".cihx", ".cih")
@@ -58,7 +59,7 @@ def open_images(path: Path) -> Stack:
 
 
 def _read_header(path: Path) -> dict[str, str]:
-    text = path.read_text("latin-1")  # every fact that is needed is ASCII
+    text = read_whole(path).decode("latin-1")  # every fact that is needed is ASCII
     if path.suffix.lower() == ".cih":
         lines = (line.partition(":") for line in text.splitlines())
         return {name.strip().lower(): value.strip() for name, _, value in lines}

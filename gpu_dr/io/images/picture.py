@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from gpu_dr.io.damage import reading
-from gpu_dr.io.images.limits import check_expansion
 from gpu_dr.io.images.pixels import to_grey
 from gpu_dr.io.images.stored import Layout, StoredFrames
 from gpu_dr.io.images.structure import Structure
+from gpu_dr.io.limits import check_expansion, read_whole
 from gpu_dr.io.source import FillingSource
 from gpu_dr.io.stack import Stack
 
@@ -30,20 +30,21 @@ class Picture(FillingSource):
 
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         with reading(self.path, "an image file"):
-            out[...] = to_grey(np.atleast_3d(_decode(self.path.read_bytes()))).reshape(-1)[points]
+            out[...] = to_grey(np.atleast_3d(_decode(self.path))).reshape(-1)[points]
 
 
-def _opened(file: io.BufferedIOBase, size: int) -> Image.Image:
+def _opened(path: Path, file: io.BufferedIOBase, size: int) -> Image.Image:
     try:
         image = Image.open(file, formats=["PNG", "BMP", "JPEG"])  # type: ignore[arg-type]
     except Image.UnidentifiedImageError:
         raise ValueError("it has no PNG, BMP or JPEG header") from None
-    check_expansion(image.width * image.height, size, _BEST_RATIOS[str(image.format)])
+    check_expansion(path, image.width * image.height, size, _BEST_RATIOS[str(image.format)])
     return image
 
 
-def _decode(data: bytes) -> np.ndarray:
-    image = _opened(io.BytesIO(data), len(data))
+def _decode(path: Path) -> np.ndarray:
+    data = read_whole(path)
+    image = _opened(path, io.BytesIO(data), len(data))
     if image.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits
         pixels, depth = imagecodecs.png_decode(data), data[_PNG_DEPTH_AT]
         is_stretched = depth < 8 and image.mode != "P"
@@ -54,7 +55,7 @@ def _decode(data: bytes) -> np.ndarray:
 def open_images(path: Path) -> Stack:
     with open(path, "rb") as file:
         head = file.read(_PNG_DEPTH_AT + 1)
-        image = _opened(file, os.fstat(file.fileno()).st_size)
+        image = _opened(path, file, os.fstat(file.fileno()).st_size)
         codec, _, offset, details = image.tile[0]
         if codec == "raw" and isinstance(details, tuple) and details[0] in _BMP_CHANNELS:
             channels, stride, direction = _BMP_CHANNELS[details[0]], details[1], details[2]

@@ -1,5 +1,7 @@
 """TIFF and BigTIFF, read by tifffile. Uncompressed pages are then read without it."""
 
+import json
+import math
 import struct
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,15 +12,16 @@ import tifffile
 
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import check_claim, reading
-from gpu_dr.io.images.limits import check_expansion
 from gpu_dr.io.images.pixels import to_grey
 from gpu_dr.io.images.stored import Layout, StoredFrames, in_rising_order
-from gpu_dr.io.images.tiff_tags import structure_of
+from gpu_dr.io.images.tiff_tags import next_page_at, structure_of
+from gpu_dr.io.limits import check_expansion
 from gpu_dr.io.source import FillingSource, Source
 from gpu_dr.io.stack import Stack
 
 _BEST_RATIOS = {1: 8, 5: 4096, 8: 8256, 32946: 8256, 32773: 512}  # none, LZW, zlib, PackBits
 _BEST_RATIO_OTHERWISE = 2**16
+_RGB, _YCBCR, _JPEG = 2, 6, (6, 7)
 
 
 class DecodedPages(FillingSource):
@@ -64,9 +67,7 @@ def image_pages(tiff: tifffile.TiffFile) -> list[Any]:
         if offset in pages:
             raise ValueError("its pages form a loop")
         pages[offset] = page_at(tiff, offset)
-        file.seek(offset)
-        (n_tags,) = struct.unpack(form.tagnoformat, file.read(form.tagnosize))
-        file.seek(offset + form.tagnosize + n_tags * form.tagsize)
+        file.seek(next_page_at(tiff, pages[offset]))
         (offset,) = struct.unpack(form.offsetformat, file.read(form.offsetsize))
     return [page for page in pages.values() if not page.is_reduced] or list(pages.values())
 
@@ -92,14 +93,21 @@ def _describe(page: Any) -> str:
 def _check_page(path: Path, page: Any, size: int) -> None:
     if page.dtype is None or page.dtype.kind not in "biuf" or page.imagedepth != 1:
         raise ValueError("its pixels are not real numbers on a plane")
+    as_rgb = page.photometric == _RGB or (page.photometric == _YCBCR and page.compression in _JPEG)
+    has_alpha = page.samplesperpixel == 2 and any(page.extrasamples)
+    if page.samplesperpixel > 1 and not (as_rgb or has_alpha):
+        raise InputError(
+            f"{path} has {page.samplesperpixel} channels that are neither RGB nor grey with alpha. "
+            "Save it as grey or RGB, with one frame a page."
+        )
     offsets, counts = page.dataoffsets, page.databytecounts
-    if len(offsets) != np.prod(page.chunked) or not (all(offsets) and all(counts)):
+    if len(offsets) != math.prod(page.chunked) or not (all(offsets) and all(counts)):
         raise ValueError("a part of an image is missing")
     check_claim(path, max(map(sum, zip(offsets, counts, strict=True))), size)
     ratio = _BEST_RATIOS.get(page.compression, _BEST_RATIO_OTHERWISE)
     for shape in (page.shape, page.chunks):
-        n_bytes = int(np.prod(shape, dtype=object)) * page.dtype.itemsize
-        check_expansion(n_bytes, min(size, sum(counts)), ratio)
+        n_bytes = math.prod(shape) * page.dtype.itemsize
+        check_expansion(path, n_bytes, min(size, sum(counts)), ratio)
 
 
 def _stored_pages(path: Path, tiff: tifffile.TiffFile, pages: list[Any]) -> Source | None:
@@ -107,15 +115,25 @@ def _stored_pages(path: Path, tiff: tifffile.TiffFile, pages: list[Any]) -> Sour
     if len(layouts) > 1 or (layout := layouts.pop()) is None:
         return None
     offsets: Sequence[int] = [page.dataoffsets[0] for page in pages]
-    if len(pages) == 1 and tiff.is_imagej:  # beyond 4 GB, ImageJ describes only its first page
-        count = int((tiff.imagej_metadata or {}).get("images", 1))
+    if len(pages) == 1 and (count := _frames_behind(tiff, pages[0])) > 1:
         offsets = range(offsets[0], offsets[0] + count * layout.frame_bytes, layout.frame_bytes)
     elif not in_rising_order(offsets, layout):
         return None
     stored = StoredFrames(path, offsets, layout)
-    if len(pages) <= 2 and not tiff.is_imagej:
+    if len(offsets) == len(pages) <= 2 and not tiff.is_imagej:
         stored.structure = structure_of(tiff, pages)
     return stored
+
+
+def _frames_behind(tiff: tifffile.TiffFile, page: Any) -> int:
+    """ImageJ beyond 4 GB, MetaMorph and tifffile may describe only the first of their frames."""
+    if tiff.is_imagej:
+        return int((tiff.imagej_metadata or {}).get("images", 1))
+    if page.is_stk:
+        return page.tags["UIC2tag"].count if "UIC2tag" in page.tags else 1
+    if '"truncated": true' in (page.shaped_description or ""):
+        return math.prod(json.loads(page.shaped_description)["shape"]) // page.size
+    return 1
 
 
 def _layout(page: Any, byte_order: str) -> Layout | None:
