@@ -107,11 +107,11 @@ def _native(array: np.ndarray) -> np.ndarray:
 
 
 class _Reader:
-    """Takes the arrays in the order in which they were written, and no more than the file holds."""
+    """Reads no more bytes than the file holds, however often the state names an array."""
 
     def __init__(self, file: h5py.File) -> None:
         self._file, self._bytes_left = file, file.id.get_filesize()
-        self._checksums = iter(own_array(file, "checksums").read())
+        self._checksums = own_array(file, "checksums").read().tolist()
 
     def restore(self, node: Any, depth: int) -> Any:
         require(depth < _DEEPEST, "depth")
@@ -156,5 +156,6 @@ class _Reader:
         digest = xxhash.xxh3_64()
         for data in _bytes_of(array, "check snapshots"):
             digest.update(data)
-        if digest.intdigest() != int(next(self._checksums, -1)):
+        row = 0 if name == "state" else 1 + int(name.removeprefix("array"))
+        if digest.intdigest() != self._checksums[row]:
             raise ValueError(f"the checksum of {name} is wrong")
