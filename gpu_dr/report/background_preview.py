@@ -7,11 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from gpu_dr.io.output import check_output, whole_file
+from gpu_dr.io.output import check_output
 from gpu_dr.io.stack import Stack
+from gpu_dr.report.figure_file import save_figure
 from gpu_dr.workflows.background import Background
 from gpu_dr.workflows.background.probes import spread
-from gpu_dr.workflows.background.robust import FITTED_FRAMES, STRETCH
+from gpu_dr.workflows.background.robust import FITTED_FRAMES
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 _ZOOM = 96  # pixels
@@ -23,7 +24,7 @@ def write_preview(model: Background, images: Stack, path: Path, *, overwrite: bo
     """Draw a frame, its background and the rest. An unfitted model is fitted on a sample."""
     inputs = images.source.files()
     check_output(path, overwrite=overwrite, inputs=inputs)
-    first_stretch = images[: model.window or STRETCH]
+    first_stretch = images[: model.recipe.stretch]
     sample = first_stretch[spread(len(first_stretch), FITTED_FRAMES)]
     if not model.is_fitted:
         model.fit(sample)
@@ -35,8 +36,7 @@ def write_preview(model: Background, images: Stack, path: Path, *, overwrite: bo
     shape = images.shape[-2:]
     frames = {name: s[len(sample) // 2].reshape(-1, *shape)[0] for name, s in stacks.items()}
     figure = _draw(model, {name: np.nan_to_num(frame) for name, frame in frames.items()})
-    with whole_file(path, overwrite=overwrite, inputs=inputs) as partial:
-        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=110)
+    save_figure(figure, path, overwrite=overwrite, inputs=inputs)
 
 
 def _draw(model: Background, frames: dict[str, np.ndarray]) -> Figure:
@@ -69,7 +69,7 @@ def _draw(model: Background, frames: dict[str, np.ndarray]) -> Figure:
 
 
 def _windows(background: np.ndarray, cleaned: np.ndarray) -> list[tuple[slice, slice]]:
-    """Where the background has most contrast, and where the particles have."""
+    """Where the background has its sharpest detail, and where the particles have most contrast."""
     height, width = background.shape
     side = max(1, min(_ZOOM, height // 2, width // 2))
     squares = [
@@ -77,8 +77,9 @@ def _windows(background: np.ndarray, cleaned: np.ndarray) -> list[tuple[slice, s
         for top in range(0, height - side + 1, -(-side // 2))
         for left in range(0, width - side + 1, -(-side // 2))
     ]
+    detail = sum(np.diff(background, axis=a, prepend=background.take([0], a)) ** 2 for a in (0, 1))
     return [
-        max(squares, key=lambda square: background[square].std()),
+        max(squares, key=lambda square: np.mean(detail[square])),
         max(squares, key=lambda square: cleaned[square].std() - background[square].std()),
     ]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from gpu_dr.cli.inputs import takes_stack
-from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite, count_or_word
 from gpu_dr.errors import InputError, OutputError
 
 _METHODS = "robust (the default), pod, kpca, isomap, lle, min, mean or median."
@@ -43,9 +43,10 @@ def command(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Remove moving light, reflections and flare from particle images."""
+    from gpu_dr.io.output import watch_inputs
     from gpu_dr.io.save import save_stack
 
-    count = int(n_components) if n_components and n_components.isdecimal() else n_components
+    count = count_or_word(n_components) if n_components else None
     settings = {"method": method, "n_components": count, "window": window}
     background = _background(model, {k: v for k, v in settings.items() if v is not None})
     background.device, background.memory_limit = device, memory_limit
@@ -56,35 +57,36 @@ def command(
 
     dtype = "float32" if as_float else images.dtype
     targets = [output] if save_background is None else [output, save_background]
+    if model and model.resolve() in (path.resolve() for path in (*targets, save_model) if path):
+        raise OutputError(f"{model} is an input of this job. Choose another output.")
     _check_outputs(images, dtype, targets, save_model, overwrite, resume)
+    verify_inputs = watch_inputs(images.source.files())
     if not background.is_fitted:
         background.fit(images)
     typer.echo(background.reason_)
     # Settings identify a fitted job; without them, `save_stack` compares finished frames.
     job = "" if model else "background"
     for target, make in zip(targets, (background.transform, background.background), strict=False):
+        verify_inputs()
         save_stack(make(images, dtype=dtype), target, overwrite, resume=resume, job=job)
         typer.echo(
             f"Wrote {len(images)} {'pairs' if images.kind == 'pairs' else 'frames'} to {target}"
         )
     if save_model:
+        verify_inputs()
         background.save(save_model, overwrite=overwrite)
         typer.echo(f"Wrote {save_model}")
 
 
 def _background(saved: Path | None, settings: dict[str, Any]) -> Any:
+    from gpu_dr.api.models import load_model
     from gpu_dr.workflows.background import Background
 
     if saved is None:
         return Background(**settings)
     if settings:
         raise InputError("--model brings its own settings. Leave out --method, -n and --window.")
-    from gpu_dr.io.model_file import read_model
-
-    kind, state = read_model(saved)
-    if kind != Background.__name__:
-        raise InputError(f"{saved} holds a {kind} model. Give one written by --save-model.")
-    return Background.from_state(state)
+    return load_model(saved, kind=Background.__name__)
 
 
 def _preview(background: Any, images: Any, output: Path, overwrite: bool) -> None:

@@ -1,24 +1,18 @@
 """What every method leaves behind: a way to tell the background of a block of frames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, is_on_gpu
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.threads import spans
+from gpu_dr.io.state_check import Numbers, check_state, require
+from gpu_dr.ops.mode_sums import store_less_modes
 from gpu_dr.workflows.background.rank import ModeChoice
 
-Light: TypeAlias = Callable[[slice], Array]  # pixels -> a new (frames, pixels) array of floats
-_CPU_TILE, _GPU_TILE = 2**14, 2**20
-
-
-def tiles(block: Array) -> list[slice]:
-    """Ranges of pixels that stay in the cache. Fixed, so that rounding is the same in any block."""
-    return spans(block.shape[1], _GPU_TILE if is_on_gpu(block) else _CPU_TILE)
+_CHOICE = {"count": int, "singular_values": Numbers("f", "values"), "reason": str}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -26,14 +20,15 @@ class Estimate(ABC):
     """The background of one laser over one stretch of a recording."""
 
     kinds: ClassVar[dict[str, type["Estimate"]]] = {}
+    form: ClassVar[dict[str, Any]]  # of its state, for `check_state`
     choice: ModeChoice | None = None
 
     def __init_subclass__(cls) -> None:
         Estimate.kinds[cls.__name__] = cls
 
     @abstractmethod
-    def light(self, block: Array) -> Light:
-        """The background of these flattened frames."""
+    def separate(self, images: Array, out: Array, subtract: bool) -> None:
+        """Write these flattened frames less their background, or else the background."""
 
     def on(self, device: Device) -> Self:
         """A copy whose arrays lie on the device."""
@@ -45,13 +40,17 @@ class Estimate(ABC):
         return values | {"kind": type(self).__name__, "choice": self.choice and vars(self.choice)}
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Estimate":
-        values = state | {"choice": state["choice"] and ModeChoice(**state["choice"])}
-        return Estimate.kinds[values.pop("kind")].restored(values)
+    def from_state(state: dict[str, Any], n_pixels: int) -> "Estimate":
+        kind = Estimate.kinds[state["kind"]]
+        check_state(state, {"choice": (None, _CHOICE)} | kind.form, pixels=n_pixels)
+        values = {name: value for name, value in state.items() if name != "kind"}
+        choice = state["choice"] and ModeChoice(**state["choice"])
+        return kind.restored(values | {"choice": choice}, n_pixels)
 
     @classmethod
-    def restored(cls, values: dict[str, Any]) -> Self:
-        return cls(**values)
+    @abstractmethod
+    def restored(cls, values: dict[str, Any], n_pixels: int) -> Self:
+        """The estimate with these fields, after any check that `form` cannot make."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -59,20 +58,20 @@ class Modes(Estimate):
     """A background that is a sum of fixed images, with strengths found from each frame."""
 
     modes: Array  # (modes, pixels)
+    floor: float = -np.inf
+    ceiling: float = np.inf
 
     @abstractmethod
-    def strengths(self, block: Array) -> Array:
+    def strengths(self, images: Array) -> Array:
         """`(frames, modes)`."""
 
-    def light(self, block: Array) -> Light:
-        strengths = self.strengths(block).astype(self.modes.dtype)
-        if len(self.modes) == 1:
-            return lambda pixels: strengths * self.modes[:, pixels]
-        return lambda pixels: frame_by_frame(strengths, self.modes[:, pixels])
+    def separate(self, images: Array, out: Array, subtract: bool) -> None:
+        strengths, bounds = self.strengths(images), (self.floor, self.ceiling)
+        store_less_modes(out, images if subtract else None, strengths, self.modes, bounds)
 
-
-def frame_by_frame(rows: Array, matrix: Array) -> Array:
-    """`rows @ matrix`. On the CPU a row is rounded the same whatever rows come with it."""
-    if is_on_gpu(rows):
-        return rows @ matrix
-    return np.matmul(rows[:, None], matrix)[:, 0]
+    @classmethod
+    def restored(cls, values: dict[str, Any], n_pixels: int) -> Self:
+        require(len(values["modes"]) and values["modes"].dtype in (np.float32, np.float64), "modes")
+        floor, ceiling = float(values["floor"]), float(values["ceiling"])
+        require(floor <= ceiling, "range")
+        return cls(**values | {"floor": floor, "ceiling": ceiling})

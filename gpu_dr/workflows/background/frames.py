@@ -1,21 +1,21 @@
 """The lazy result: frames less their background, or the background alone."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host
+from gpu_dr.backend.arrays import Array, beside
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
+from gpu_dr.io.buffers import new_block
 from gpu_dr.io.source import WrappingSource, as_slice
 from gpu_dr.io.stack import Stack
-from gpu_dr.workflows.background.estimate import Light, tiles
+from gpu_dr.ops.staging import block_bytes
 from gpu_dr.workflows.background.lasers import Laser
 from gpu_dr.workflows.background.tracks import Track
 
-_FRAMES_AT_ONCE = 32
+_MOST_AT_ONCE = 32  # snapshots
 
 
 class Separated(WrappingSource):
@@ -36,48 +36,38 @@ class Separated(WrappingSource):
         self.dtype = np.dtype(dtype)
         self.cheap_points = self.in_memory = False
         self.on_gpu = self.inner.on_gpu and device.is_gpu
+        snapshot_bytes = self.n_points * (images.dtype.itemsize + self.dtype.itemsize)
+        self._at_once = min(_MOST_AT_ONCE, block_bytes(device) // snapshot_bytes)
 
     def fingerprint(self) -> str:
         return f"{self.inner.fingerprint()} {self.recipe} {self.subtract} {self.dtype}"
 
     def read(self, frames: np.ndarray, points: slice) -> Array:
-        out = self.device.xp.empty((len(frames), self.n_points), self.dtype)
-        self._fill(out, frames)
-        return out[:, points] if self.on_gpu else to_host(out[:, points])
+        allocate = self.device.xp.empty if self.on_gpu else new_block
+        out = allocate((len(frames), points.stop - points.start), self.dtype)
+        self.read_into(out, frames, points)
+        return out
 
-    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
-        if self.device.is_gpu or out.shape[1] != self.n_points:
-            super().read_into(out, frames, points)
-        else:
-            self._fill(out, frames)
+    def read_into(self, out: Array, frames: np.ndarray, points: slice) -> None:
+        in_place = not self.device.is_gpu and out.shape[1] == self.n_points
+        for span in spans(len(frames), self._at_once):
+            shape = span.stop - span.start, self.n_points
+            whole = out[span] if in_place else self.device.xp.empty(shape, self.dtype)
+            self._fill(whole, frames[span])
+            if not in_place:
+                out[span] = beside(out, whole[:, points])
 
     def _fill(self, out: Array, frames: np.ndarray) -> None:
-        for span in spans(len(frames), _FRAMES_AT_ONCE):
-            block = self.device.put(self.inner.read(frames[span], slice(0, self.n_points)))
-            for laser, track in self.tracks:
-                own = np.flatnonzero(frames[span] % laser.step == laser.first)
-                numbers = frames[span][own] // laser.step
-                for run in track.runs(numbers) if len(own) else ():
-                    rows = as_slice(own[run]) or beside(block, own[run])
-                    images = block[rows, laser.points]
-                    self._write(images, track.light(images, numbers[run]), out[span], rows, laser)
-
-    def _write(self, images: Array, light: Light, out: Array, rows: Any, laser: Laser) -> None:
-        xp, target = array_module(images), out[:, laser.points]
-        for pixels in tiles(images):
-            values = light(pixels)
-            if self.subtract:
-                xp.subtract(images[:, pixels], values, out=values)
-            if self.dtype.kind != "f":
-                if images.dtype.kind == "f":
-                    values[xp.isnan(values)] = 0
-                xp.rint(values.clip(*_limits(self.dtype, values.dtype), out=values), out=values)
-            target[rows, pixels] = values
+        block = self.device.put(self.inner.read(frames, slice(0, self.n_points)))
+        for laser, track in self.tracks:
+            own = np.flatnonzero(frames % laser.step == laser.first)
+            for run in track.runs(frames[own] // laser.step) if len(own) else ():
+                for rows in _slices(own[run]):
+                    place, numbers = (rows, laser.points), frames[rows] // laser.step
+                    track.separate(block[place], numbers, out[place], self.subtract)
 
 
-@functools.cache
-def _limits(integer: np.dtype, real: np.dtype) -> tuple[float, float]:
-    """The range of `integer`, narrowed where its top would round up in `real` and wrap."""
-    low, high = np.iinfo(integer).min, np.iinfo(integer).max
-    top = real.type(high)
-    return float(low), float(top if int(top) <= high else np.nextafter(top, real.type(0)))
+def _slices(rows: np.ndarray) -> list[slice]:
+    """Slices give views, which can be written to."""
+    together = as_slice(rows)
+    return [together] if together else [slice(row, row + 1) for row in rows.tolist()]

@@ -48,12 +48,11 @@ class PixelFitter:
         return without_outliers(samples, self.basis, self._ceilings(), fit), fit.noise
 
     def coefficients(self, needs_guess: bool, histories: Array) -> Array:
-        """`(modes, pixels)` for a run of neighbouring pixels."""
-        xp, samples, guess = array_module(histories), gapless(histories), None
+        """`(modes, pixels)` for a run of pixels. A guess needs `REACH` more at either end."""
+        samples = gapless(histories)
         if needs_guess:
-            around = xp.arange(-REACH, samples.shape[1] + REACH).clip(0, samples.shape[1] - 1)
-            guess = without_spots(samples.take(around, axis=1))
-        return self.fit(samples, guess).coefficients
+            return self.fit(samples[:, REACH:-REACH], without_spots(samples)).coefficients
+        return self.fit(samples, None).coefficients
 
     def _ceilings(self) -> Array:
         return array_module(self.basis).full(len(self.basis), self.ceiling, self.basis.dtype)

@@ -3,7 +3,9 @@
 import functools
 from collections.abc import Callable
 
-from gpu_dr.backend.arrays import Array, array_module
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, array_module, beside
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import Part, map_reduce, point_parts
 from gpu_dr.io.stack import Stack
@@ -45,10 +47,12 @@ def over_pixels(
     out: Array,
     tile: int,
     working_bytes: int,
+    reach: int = 0,
 ) -> None:
     """Fill the columns of `out` with `function` of the histories of `tile` pixels at a time.
 
-    `function` may allocate `working_bytes` for each sample that it is given.
+    `function` may allocate `working_bytes` for each sample that it is given. It also gets
+    `reach` neighbours at either end, so that its result does not depend on where tiles end.
     """
     room = block_bytes(device)
     tile = max(1, min(tile, room // (len(frames) * working_bytes)))
@@ -59,14 +63,27 @@ def over_pixels(
         out[..., part.points] = columns
 
     parts = point_parts(len(frames), frames.n_points, width)
-    in_tiles = functools.partial(_in_tiles, function, tile)
-    map_reduce(name, in_tiles, frames.read, parts, device, collect)
+    in_tiles = functools.partial(_in_tiles, function, tile, 2 * reach)
+    read = functools.partial(_with_neighbours, frames, reach) if reach else frames.read
+    map_reduce(name, in_tiles, read, parts, device, collect)
 
 
 def _on_block(function: Callable[[Array], Array], block: Array, _: Part) -> Array:
     return function(block)
 
 
-def _in_tiles(function: Callable[[Array], Array], tile: int, block: Array, _: Part) -> Array:
-    results = [function(block[:, at : at + tile]) for at in range(0, block.shape[1], tile)]
+def _with_neighbours(stack: Stack, reach: int, frames: slice, points: slice) -> Array:
+    """The first and the last pixel stand in for those beyond them."""
+    wanted = np.arange(points.start - reach, points.stop + reach).clip(0, stack.n_points - 1)
+    block = stack.read(frames, slice(int(wanted[0]), int(wanted[-1]) + 1))
+    if block.shape[1] == len(wanted):
+        return block
+    return block.take(beside(block, wanted - wanted[0]), axis=1)
+
+
+def _in_tiles(
+    function: Callable[[Array], Array], tile: int, overlap: int, block: Array, _: Part
+) -> Array:
+    starts = range(0, block.shape[1] - overlap, tile)
+    results = [function(block[:, at : at + tile + overlap]) for at in starts]
     return array_module(block).concatenate(results, axis=-1)

@@ -33,7 +33,7 @@ def choose_probes(frames: Stack, shape: tuple[int, ...], device: Device) -> tupl
     so that no thin reflection is missed.
     """
     xp = device.xp
-    total, peak = xp.zeros((2, frames.n_points), working_dtype(frames.dtype))
+    total, peak = xp.zeros((2, frames.n_points), _sum_dtype(frames.dtype))
 
     def add(_: Part, result: tuple[Array, Array]) -> None:
         xp.add(total, result[0], out=total)
@@ -88,7 +88,12 @@ def _sum_and_peak(block: Array) -> tuple[Array, Array]:
     xp = array_module(block)
     if block.dtype.kind == "f":
         block = xp.where(xp.isfinite(block), block, 0)
-    return block.sum(axis=0, dtype=working_dtype(block.dtype)), block.max(axis=0)
+    return block.sum(axis=0, dtype=_sum_dtype(block.dtype)), block.max(axis=0)
+
+
+def _sum_dtype(dtype: np.dtype) -> np.dtype:
+    """Wide enough that the order of the sum, and so the size of the blocks, moves no probe."""
+    return np.dtype(np.float64) if dtype.kind == "f" else working_dtype(dtype)
 
 
 def _take(pixels: Array, block: Array) -> Array:

@@ -5,16 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.errors import InputError
 
-MOST_MODES = 32
+_MOST_MODES = 32
 _FRAMES_PER_MODE = 3
 _STANDS_OUT = 1.3  # in energy, over the highest that chance lifts the plateau
 _EXTENDED = 0.4  # the share of a mode that must outlast the removal of spots
-_GLINTS, _GLINT_GAP = (
-    3,
-    4.0,
-)  # so many modes of spots count if their energy is so far above the next
+_GLINTS, _GLINT_GAP = 3, 4.0  # so many modes of spots count if so far above the next in energy
 _ROUNDING = 1e-12  # of the leading energy
 
 
@@ -28,6 +26,12 @@ class ModeChoice:
     count: int
     singular_values: np.ndarray
     reason: str
+
+
+def falling_eigenpairs(gram: Array) -> tuple[np.ndarray, np.ndarray]:
+    """The energies, and the temporal modes as columns, on the host."""
+    energies, vectors = np.linalg.eigh(to_host(gram).astype(np.float64, copy=False))
+    return energies[::-1], vectors[:, ::-1]
 
 
 def choose_modes(
@@ -49,7 +53,7 @@ def choose_modes(
     chance = (1 + np.sqrt(min(shape) / max(shape))) ** 2  # the Marchenko-Pastur edge
     plateau = np.median(energies[: min(shape)])
     above = max(1, int((energies > _STANDS_OUT * chance * plateau).sum()))
-    count = min(above, MOST_MODES, max(1, n_frames // _FRAMES_PER_MODE))
+    count = min(above, _MOST_MODES, max(1, n_frames // _FRAMES_PER_MODE))
     reason = f"the singular values level off after mode {count}"
     if count < above:
         reason = f"the most for {n_frames} frames, though {above} stand above the plateau"

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.io.stack import Stack
+from gpu_dr.io.state_check import Numbers, require
 from gpu_dr.ops.robust_fit import WORTH_COMPILING, robust_fit
 from gpu_dr.ops.staging import stage_for_passes
-from gpu_dr.workflows.background.estimate import Light, Modes
+from gpu_dr.workflows.background.estimate import Modes
 from gpu_dr.workflows.background.pixel_fit import REACH, PixelFitter, gapless, without_spots
 from gpu_dr.workflows.background.pixel_passes import over_pixels
 from gpu_dr.workflows.background.probes import (
@@ -24,9 +25,13 @@ from gpu_dr.workflows.background.probes import (
     read_pixels,
     spread,
 )
-from gpu_dr.workflows.background.rank import ModeChoice, check_mode_count, choose_modes
+from gpu_dr.workflows.background.rank import (
+    ModeChoice,
+    check_mode_count,
+    choose_modes,
+    falling_eigenpairs,
+)
 
-STRETCH = 512  # frames that share their modes
 FITTED_FRAMES = 128  # of a stretch; the others need only their strengths
 _CPU_TILE, _GPU_TILE = 2080, 2**18  # pixels; a power of two would crowd the same cache sets
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 6
@@ -40,32 +45,36 @@ _RESOLUTION = 1e-6  # of the largest value
 class RobustModes(Modes):
     """Strengths come from the probes, each divided by its noise, by the same robust fit."""
 
+    form: ClassVar = {
+        "modes": Numbers("f", "modes pixels"),
+        "probes": Numbers("i", "probes", below="pixels"),
+        "weights": Numbers("f", "probes"),
+        "basis": Numbers("f", "probes vectors"),
+        "to_strengths": Numbers("f", "vectors modes"),
+        "typical": Numbers("f", "probes"),
+        "compiled": bool,
+    }
     probes: Array
     weights: Array
     basis: Array  # orthonormal, and spans the weighted modes at the probes
     to_strengths: Array
     typical: Array  # the weighted mean background at the probes, which stands in for a NaN
-    floor: float
-    ceiling: float
     compiled: bool
 
-    def strengths(self, block: Array) -> Array:
-        xp = array_module(block)
-        samples = block.take(self.probes, axis=1) * self.weights
-        if block.dtype.kind == "f":
+    def strengths(self, images: Array) -> Array:
+        xp = array_module(images)
+        samples = images.take(self.probes, axis=1) * self.weights
+        if images.dtype.kind == "f":
             samples = xp.where(xp.isfinite(samples), samples, self.typical)
         ceilings = self.ceiling * self.weights
         fit = robust_fit(samples.T, self.basis, ceilings, _RESOLUTION, compiled=self.compiled)
         return fit.coefficients.T @ self.to_strengths
 
-    def light(self, block: Array) -> Light:
-        unclipped = super().light(block)
-
-        def clipped(pixels: slice) -> Array:
-            light = unclipped(pixels)
-            return light.clip(self.floor, self.ceiling, out=light)
-
-        return clipped
+    @classmethod
+    def restored(cls, values: dict[str, Any], n_pixels: int) -> Self:
+        usable = values["weights"].dtype in (np.float32, np.float64) and values["basis"].size
+        require(usable, "probes")
+        return super().restored(values, n_pixels)
 
 
 def fit_robust(frames: Stack, n_components: int | str, device: Device) -> RobustModes:
@@ -90,9 +99,10 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
         )
     device.require(choice.count * frames.n_points * real.itemsize, "The modes", "crop the frames")
     modes = xp.empty((choice.count, frames.n_points), real)
+    reach = REACH * fitter.needs_guess
     refit = functools.partial(fitter.coefficients, fitter.needs_guess)
     tile = _GPU_TILE if device.is_gpu else _CPU_TILE
-    over_pixels("refit pixels", refit, frames, device, modes, tile, 6 * real.itemsize)
+    over_pixels("refit pixels", refit, frames, device, modes, tile, 6 * real.itemsize, reach)
     # Array products round by the size of the block, which only float64 keeps out of the result.
     precision = real if fitter.compiled and not device.is_gpu else np.float64
     return RobustModes(
@@ -142,7 +152,7 @@ def _leading_modes(
     samples: Array, cleaned: Array, extended: Callable[[], Array], n_components: int | str
 ) -> tuple[np.ndarray, ModeChoice]:
     wide = cleaned.astype(np.float64)
-    energies, vectors = (each[..., ::-1] for each in np.linalg.eigh(to_host(wide @ wide.T)))
+    energies, vectors = falling_eigenpairs(wide @ wide.T)
 
     def shares(count: int) -> np.ndarray:
         leading = vectors[:, :count]

@@ -9,21 +9,18 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpu_dr.backend.arrays import Array
-from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
-from gpu_dr.workflows.background.baselines import sliding_light
-from gpu_dr.workflows.background.estimate import Estimate, Light
+from gpu_dr.workflows.background.estimate import Estimate
 
 STRETCHES_KEPT = 2  # readers run ahead of each other, so two are in use at a boundary
-_one_fit_at_a_time = threading.Lock()  # each takes every core, and most of the memory budget
 
 
 class Track(Protocol):
     def runs(self, frames: np.ndarray) -> Iterator[slice]:
-        """Runs of these frames that `light` can take together."""
+        """Runs of these frames that `separate` can take together."""
 
-    def light(self, block: Array, frames: np.ndarray) -> Light:
-        """The background of `block`, which holds these frames."""
+    def separate(self, images: Array, frames: np.ndarray, out: Array, subtract: bool) -> None:
+        """`Estimate.separate`, told which frames the images are."""
 
 
 @dataclass(eq=False)
@@ -35,24 +32,8 @@ class Steady:
     def runs(self, frames: np.ndarray) -> Iterator[slice]:
         yield slice(0, len(frames))
 
-    def light(self, block: Array, frames: np.ndarray) -> Light:
-        return self.estimate.light(block)
-
-
-@dataclass(eq=False)
-class Sliding:
-    """A statistic of the frames around each frame."""
-
-    method: str
-    frames: Stack
-    window: int
-    device: Device
-
-    def runs(self, frames: np.ndarray) -> Iterator[slice]:
-        return _split_where(np.abs(np.diff(frames)) > 1)
-
-    def light(self, block: Array, frames: np.ndarray) -> Light:
-        return sliding_light(self.method, self.frames, frames, self.window, self.device)
+    def separate(self, images: Array, frames: np.ndarray, out: Array, subtract: bool) -> None:
+        self.estimate.separate(images, out, subtract)
 
 
 @dataclass(eq=False)
@@ -63,9 +44,10 @@ class Stretches:
     frames: Stack
     longest: int
     _recent: dict[int, Estimate] = field(default_factory=dict)
+    _fitting: threading.Lock = field(default_factory=threading.Lock)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_recent": {}}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stretches, (self.fit, self.frames, self.longest)
 
     @property
     def _count(self) -> int:
@@ -75,14 +57,14 @@ class Stretches:
         return frames * self._count // len(self.frames)
 
     def runs(self, frames: np.ndarray) -> Iterator[slice]:
-        return _split_where(np.diff(self._stretch_of(frames)) != 0)
+        return split_where(np.diff(self._stretch_of(frames)) != 0)
 
-    def light(self, block: Array, frames: np.ndarray) -> Light:
+    def separate(self, images: Array, frames: np.ndarray, out: Array, subtract: bool) -> None:
         number = int(self._stretch_of(frames)[0])
-        return (self._recent.get(number) or self._fitted(number)).light(block)
+        (self._recent.get(number) or self._fitted(number)).separate(images, out, subtract)
 
     def _fitted(self, number: int) -> Estimate:
-        with _one_fit_at_a_time:
+        with self._fitting:
             if number not in self._recent:
                 while len(self._recent) >= STRETCHES_KEPT:
                     del self._recent[next(iter(self._recent))]
@@ -94,6 +76,6 @@ class Stretches:
             return self._recent[number]
 
 
-def _split_where(breaks: np.ndarray) -> Iterator[slice]:
+def split_where(breaks: np.ndarray) -> Iterator[slice]:
     edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(breaks) + 1]
     return map(slice, edges[:-1], edges[1:])

@@ -6,6 +6,7 @@ flicker, two reflection lines with flare that saturate at times, and camera nois
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from gpu_dr.io.source import ComputedSource
 from gpu_dr.io.stack import Metadata, Stack, as_stack
 
 Window = tuple[slice, slice]
+_Draw = Callable[[int, int], np.ndarray]  # a frame and its pulse give 8-bit levels, as floats
 _DARK_LEVEL = 12.0
 _B_LASER = 0.75  # strength of the second pulse beside the first
 _MARGIN = 10  # pixels of seeding outside the frame, so that particles also enter it
@@ -41,15 +43,28 @@ class ParticleSequence:
     pairs: bool = False
     shuffle: bool = True
 
+    def __post_init__(self) -> None:
+        if not 1 <= self.bits <= 16:
+            raise InputError(f"bits must be from 1 to 16, not {self.bits!r}.")
+        if min(self.n_frames, *self.size, self.diameter) <= 0 or min(self.density, self.noise) < 0:
+            raise InputError(
+                "n_frames, size and diameter must be positive, and density and noise not negative."
+            )
+
     @property
     def images(self) -> Stack:
         """What the camera records."""
-        return self._stack(ideal=False)
+        return self._stack(self._recorded, self._dtype)
 
     @property
     def ideal(self) -> Stack:
         """The particles alone."""
-        return self._stack(ideal=True)
+        return self._stack(self._ideal, self._dtype)
+
+    @property
+    def background(self) -> Stack:
+        """All light but the particles', as floats that neither saturate nor hold noise."""
+        return self._stack(self._background, np.float32)
 
     def displacement(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pixels moved along columns and rows from frame A to B, by a particle midway at x, y."""
@@ -78,9 +93,9 @@ class ParticleSequence:
             for name, (y, x) in centres.items()
         }
 
-    def _stack(self, ideal: bool) -> Stack:
+    def _stack(self, draw: _Draw, dtype: type) -> Stack:
         shape = (self.n_frames, *[2] * self.pairs, *self.size)
-        source = ComputedSource(functools.partial(self._render, ideal), shape, self._dtype)
+        source = ComputedSource(functools.partial(self._render, draw, dtype), shape, dtype)
         return Stack(source, Metadata("pairs" if self.pairs else "images"))
 
     @property
@@ -90,20 +105,29 @@ class ParticleSequence:
     def _random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *key])
 
-    def _render(self, ideal: bool, frames: np.ndarray) -> np.ndarray:
-        block = np.empty((len(frames), 1 + self.pairs, *self.size), self._dtype)
+    def _render(self, draw: _Draw, dtype: type, frames: np.ndarray) -> np.ndarray:
+        block: np.ndarray = np.empty((len(frames), 1 + self.pairs, *self.size), dtype)
+        top = 2**self.bits - 1
         for snapshot, frame in zip(block, frames, strict=True):
             for pulse, image in enumerate(snapshot):
-                light = self._particles(frame, pulse)
-                if not ideal:
-                    light += self._stray_light(frame, pulse)
-                light *= _B_LASER**pulse
-                if not ideal:
-                    noise = self._random(1, frame, pulse).standard_normal(self.size, np.float32)
-                    light += _DARK_LEVEL + self.noise * noise
-                light *= (2**self.bits - 1) / 255
-                image[...] = np.rint(light, out=light).clip(0, 2**self.bits - 1, out=light)
+                light = draw(frame, pulse)
+                light *= top / 255
+                if block.dtype.kind == "u":
+                    np.rint(light, out=light).clip(0, top, out=light)
+                image[...] = light
         return block
+
+    def _ideal(self, frame: int, pulse: int) -> np.ndarray:
+        return self._particles(frame, pulse) * _B_LASER**pulse
+
+    def _background(self, frame: int, pulse: int) -> np.ndarray:
+        return self._stray_light(frame, pulse) * _B_LASER**pulse + _DARK_LEVEL
+
+    def _recorded(self, frame: int, pulse: int) -> np.ndarray:
+        light = self._random(1, frame, pulse).standard_normal(self.size, np.float32) * self.noise
+        light += self._ideal(frame, pulse)
+        light += self._background(frame, pulse)
+        return light
 
     def _particles(self, frame: int, pulse: int) -> np.ndarray:
         random = self._random(2, frame)
@@ -163,7 +187,13 @@ def particle_images(
 
 
 def background_error(cleaned: Any, ideal: Any, window: Window | None = None) -> float:
-    """E_B: the root mean square of cleaned less ideal frames, in grey levels."""
+    """E_B: the root mean square of cleaned less ideal frames, in grey levels.
+
+    Args:
+        cleaned: The frames less their background.
+        ideal: The particles alone, in the same shape.
+        window: Slices of rows and of columns; by default the whole frame.
+    """
     cleaned, ideal = as_stack(cleaned), as_stack(ideal)
     if cleaned.shape != ideal.shape:
         raise InputError(f"The cleaned frames have shape {cleaned.shape}, the ideal {ideal.shape}.")
