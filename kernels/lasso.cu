@@ -4,12 +4,13 @@
 // variants: real=float32,float64
 
 #define ALL_LANES 0xffffffffu
-#define FOR_LANES(i, count) for (int i = threadIdx.x; i < (count); i += 32)
+// These loops are a few turns long, and unrolling them all doubles the time to compile.
+#define FOR_LANES(i, count) _Pragma("unroll 1") for (int i = threadIdx.x; i < (count); i += 32)
 #define NEIGHBOURS 16
 
 // Explained in gpu_dr/ops/lasso_rules.py, whose KERNEL_RULES has this order.
 struct Rules {
-    double descent, eagerness, rounding, dependent, coarse, tolerance, residual_tolerance,
+    double descent, shortcut, eagerness, rounding, dependent, coarse, tolerance, residual_tolerance,
         gap_tolerance, no_penalty, free_rounds, refactor_every, most_failed_checks;
 };
 
@@ -19,7 +20,8 @@ __device__ inline double warp_sum(double value) {
 }
 
 __device__ inline double warp_max(double value) {
-    for (int step = 16; step; step /= 2) value = fmax(value, __shfl_xor_sync(ALL_LANES, value, step));
+    for (int step = 16; step; step /= 2)
+        value = fmax(value, __shfl_xor_sync(ALL_LANES, value, step));
     return value;
 }
 
@@ -33,7 +35,7 @@ __device__ inline int warp_best(double& value, int index) {
 
 // The k columns in use. The rows of `basis` combine them into orthonormal vectors.
 struct Support {
-    int k, capacity, stride;  // the stride is odd, so that rows and columns both miss bank conflicts
+    int k, capacity, stride;  // an odd stride, so that rows and columns both miss bank conflicts
     double *basis, *norm, *sign, *x, *products, *direction, *weights;
     int* column;
 
@@ -41,12 +43,14 @@ struct Support {
 
     __device__ double row_times(int row, const double* vector) const {
         double sum = 0;
+#pragma unroll 2
         for (int slot = 0; slot < k; slot++) sum += entry(row, slot) * vector[slot];
         return sum;
     }
 
     __device__ double weighted_rows(int slot) const {
         double sum = 0;
+#pragma unroll 2
         for (int row = 0; row < k; row++) sum += weights[row] * entry(row, slot);
         return sum;
     }
@@ -161,6 +165,7 @@ struct Search : Support {
     __device__ double copy_times(int slot, const double* vector) const {
         const real* values = copy_of(slot);
         double sum = 0;
+#pragma unroll 2
         for (int i = 0; i < m; i++) sum += values[i] * vector[i];
         return sum;
     }
@@ -312,6 +317,10 @@ struct Search : Support {
         return __all_sync(ALL_LANES, balanced);
     }
 
+    __device__ double next_penalty(double goal, double lowest, double largest) const {
+        return lowest > fmax(rules.shortcut * goal, rules.no_penalty * largest) ? lowest : goal;
+    }
+
     // Gives whether the optimality conditions hold. Bad input leaves a penalty of NaN.
     __device__ bool run(double bound, bool by_residual, int limit) {
         k = steps = 0;
@@ -320,7 +329,7 @@ struct Search : Support {
         penalty = isfinite(check) ? (by_residual ? top : bound) : check * 0;
         if (!isfinite(check)) return false;
         if ((by_residual ? y_norm : top) <= bound) return true;
-        penalty = fmax(by_residual ? 0.0 : bound, rules.descent * top);
+        penalty = next_penalty(by_residual ? 0.0 : bound, rules.descent * top, largest);
 
         double descent = rules.descent, low = 0, high = infinity<double>();
         for (int rounds = 1, failed = 0;; rounds++, score_all()) {
@@ -358,8 +367,7 @@ struct Search : Support {
                 if (goal >= high || (0 < low && goal <= low)) goal = (low + high) / 2;
             }
             descent = optimal ? descent * descent : rules.descent;
-            const double lowest = fmin(penalty, descent * fmax(top, penalty));
-            settle(fmax(goal, lowest > rules.no_penalty * largest ? lowest : 0.0));
+            settle(next_penalty(goal, fmin(penalty, descent * fmax(top, penalty)), largest));
         }
     }
 
@@ -375,9 +383,10 @@ struct Search : Support {
         const double terms = term_norms(), distance = sqrt(misfit), lost = precision * terms;
         if (by_residual) {
             gap = infinity<double>();
-            if (distance > bound * (1 + rules.residual_tolerance) + rules.rounding * (y_norm + terms))
-                return false;
-            gap = k ? fmax(size - fmax((overlap + misfit - bound * distance) / peak, 0.0), 0.0) : 0.0;
+            const double noise = rules.rounding * (y_norm + terms);
+            if (distance > bound * (1 + rules.residual_tolerance) + noise) return false;
+            const double dual = k ? fmax((overlap + misfit - bound * distance) / peak, 0.0) : 0.0;
+            gap = fmax(size - dual, 0.0);
             return gap <= rules.gap_tolerance * size && lost <= 10 * rules.gap_tolerance * y_norm;
         }
         const double shrink = peak > bound ? bound / peak : 1.0;
@@ -429,7 +438,8 @@ extern "C" __global__ void solve_problems(
         if (usable) FOR_LANES(slot, s.k) coef[problem * p + s.column[slot]] = s.x[slot] * scale;
         if (threadIdx.x == 0) {
             converged[problem] = optimal && small && usable;
-            gaps[problem] = usable ? gap * (by_residual ? scale : scale * scale) : infinity<double>();
+            gap *= by_residual ? scale : scale * scale;
+            gaps[problem] = usable ? gap : infinity<double>();
             penalties[problem] = s.penalty * scale;
             steps[problem] = s.steps;
         }

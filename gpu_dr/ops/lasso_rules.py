@@ -1,6 +1,7 @@
 """The numbers that steer the LASSO search, on both devices."""
 
 DESCENT = 0.25  # a round lowers the penalty to no less than this share of the top score
+SHORTCUT = 2.0  # unless that is within this factor of its goal, which it then takes at once
 EAGERNESS = 0.3  # a round ends when the scores left are this share as far above the penalty
 DOUBT = 1e-6  # the error of a float32 score, relative to its column's and the residual's norms
 ROUNDING = 4e-15  # the same in float64
@@ -16,6 +17,6 @@ REFACTOR_EVERY = 3  # failed checks of the solution
 MOST_FAILED_CHECKS = 12
 
 KERNEL_RULES = (  # in the order of `Rules` in kernels/lasso.cu
-    *(DESCENT, EAGERNESS, ROUNDING, DEPENDENT, COARSE, TOLERANCE, RESIDUAL_TOLERANCE),
+    *(DESCENT, SHORTCUT, EAGERNESS, ROUNDING, DEPENDENT, COARSE, TOLERANCE, RESIDUAL_TOLERANCE),
     *(GAP_TOLERANCE, NO_PENALTY, FREE_ROUNDS, REFACTOR_EVERY, MOST_FAILED_CHECKS),
 )

@@ -90,6 +90,7 @@ def _any_less(builder: Any, a: Any, b: Any) -> Any:
 
 
 add = _binary(lambda builder, a, b: builder.fadd(a, b))
+multiply = _binary(lambda builder, a, b: builder.fmul(a, b))
 # Not a select, which LLVM turns into masked stores: those are ten times slower on AMD.
 minimum = _binary(lambda builder, a, b: _call(builder, "llvm.minnum", a.type, a, b))
 any_less = _binary(_any_less, types.boolean)

@@ -6,6 +6,8 @@ import numpy as np
 
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import map_parallel, spans, thread_count
+from gpu_dr.ops.cpu import row_lanes  # noqa: F401  (registers the compiled loops)
+from gpu_dr.ops.cpu.compile_later import CompiledLater
 from gpu_dr.ops.cpu.lasso_scores import Problem
 from gpu_dr.ops.cpu.lasso_search import solve_problems
 from gpu_dr.ops.cpu.lasso_support import Support
@@ -14,6 +16,8 @@ from gpu_dr.ops.cpu.row_products import WIDTH
 _CACHE_LINE = 64
 _CHUNK_ENTRIES = 2**17  # of targets and first scores at a time
 _WORTH_A_THREAD = 25_000  # rows and columns, summed over the problems
+_PLAIN_SECONDS = 1.2e-4  # of the uncompiled search, for each column that a support can hold
+_solver = CompiledLater(solve_problems)
 
 
 def solve_batch(
@@ -57,9 +61,9 @@ def solve_batch(
             dictionaries = _by_precision(a if shared else a[span], (1, 0, 0), writable=False)
             coef, *reports = (result[span] for result in results)
             outputs = *_by_precision(coef, (0, 0), writable=True), *reports
-            solve_problems(
-                dictionaries, targets, initial, bounds[span], settings, problem, support, outputs
-            )
+            inputs = dictionaries, targets, initial, bounds[span], settings
+            seconds_left = _PLAIN_SECONDS * min(m, p) * (n - span.start)
+            _solver(seconds_left, *inputs, problem, support, outputs)
 
     map_parallel(run, range(threads))
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_dr.ops.cpu.compile_later import inlined
 from gpu_dr.ops.cpu.lasso_support import Support
 from gpu_dr.ops.cpu.row_products import (
     add_all_rows,
@@ -12,7 +13,6 @@ from gpu_dr.ops.cpu.row_products import (
     clear,
     copy,
     dot_row,
-    inlined,
     strike,
 )
 

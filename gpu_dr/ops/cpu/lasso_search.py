@@ -4,23 +4,21 @@ import math
 
 import numpy as np
 
-from gpu_dr.backend.jit import compiled
 from gpu_dr.ops import lasso_rules as rules
 from gpu_dr.ops.cpu import lasso_support as supports
+from gpu_dr.ops.cpu.compile_later import called, inlined
 from gpu_dr.ops.cpu.lasso_scores import Dictionary, Problem, compare, measure, score_all, take_best
 from gpu_dr.ops.cpu.lasso_support import Support
 from gpu_dr.ops.cpu.row_products import (
     WIDTH,
     clear,
     dot_row,
-    inlined,
     largest_magnitude,
     scale_row,
-    uncounted,
 )
 
 
-@uncounted
+@called
 def _refactor(a: Dictionary, problem: Problem, support: Support, k: int) -> None:
     supports.forget_basis(support, k)
     for i in range(k):
@@ -49,7 +47,7 @@ def _admit(
             return k, steps, refused
         energy, score = compare(a, problem, support, k, j)
         score -= dot_row(support.products, 0, support.x, k)
-        excess, sign, norm = abs(score) - penalty, math.copysign(1, score), math.sqrt(energy)
+        excess, sign, norm = abs(score) - penalty, np.copysign(1, score), np.sqrt(energy)
         if not excess > rules.TOLERANCE * penalty + noise * norm:
             if steps:  # its neighbours are probably explained as well
                 problem.peaks[j // WIDTH] = 0
@@ -80,13 +78,23 @@ def _admit(
 
 
 @inlined
+def _next_penalty(goal: float, lowest: float, largest: float) -> float:
+    return lowest if lowest > max(rules.SHORTCUT * goal, rules.NO_PENALTY * largest) else goal
+
+
+@inlined
 def _search(
-    a: Dictionary, problem: Problem, support: Support, bound: float, by_residual: bool, limit: int
+    a: Dictionary,
+    problem: Problem,
+    support: Support,
+    y_norm: float,
+    bound: float,
+    by_residual: bool,
+    limit: int,
 ) -> tuple[int, int, float, float, float, bool]:
     """Gives the size of the support, the steps, the penalty (NaN for bad input), the squared
     residual, the top score outside the support, and whether the optimality conditions hold."""
-    misfit = dot_row(problem.y, 0, problem.y, problem.m)
-    y_norm = math.sqrt(misfit)
+    misfit = y_norm * y_norm
     k = steps = rounds = failed = np.intp(0)  # a literal would compile each callee twice
     penalty = largest = low = surplus = 0.0
     descent, high = rules.DESCENT, math.inf
@@ -98,14 +106,14 @@ def _search(
             largest = top
             if (y_norm if by_residual else top) <= bound:
                 return 0, 0, top if by_residual else bound, misfit, top, True
-            penalty = max(0.0 if by_residual else bound, descent * top)
+            penalty = _next_penalty(0.0 if by_residual else bound, descent * top, largest)
         if steps + rounds >= limit or failed > rules.MOST_FAILED_CHECKS:
             return k, steps, penalty, measure(problem, support, k, penalty), top, False
         rounds += 1
 
         terms, longest = supports.term_norms(support, k)
         noise = rules.ROUNDING * (y_norm + terms)
-        doubt = rules.DOUBT * math.sqrt(rounded) * max(longest, problem.longest)
+        doubt = rules.DOUBT * np.sqrt(rounded) * max(longest, problem.longest)
         thresholds = max(penalty - doubt, 0.0), penalty + rules.EAGERNESS * max(top - penalty, 0.0)
         noises = noise, noise + problem.precision * y_norm
         k, taken, refused = _admit(a, problem, support, k, penalty, thresholds, noises)
@@ -118,7 +126,7 @@ def _search(
         else:
             clear(support.products, k)
         if by_residual:
-            surplus = math.sqrt(misfit) - bound
+            surplus = np.sqrt(misfit) - bound
             arrived = abs(surplus) <= rules.RESIDUAL_TOLERANCE * bound + noise
             arrived |= (penalty == 0 and surplus > 0) or low >= high * (1 - rules.TOLERANCE)
         if optimal and arrived:
@@ -137,8 +145,7 @@ def _search(
             if goal >= high or 0 < low >= goal:
                 goal = (low + high) / 2
         descent = descent * descent if optimal else rules.DESCENT
-        lowest = min(penalty, descent * max(top, penalty))
-        goal = max(goal, lowest if lowest > rules.NO_PENALTY * largest else 0.0)
+        goal = _next_penalty(goal, min(penalty, descent * max(top, penalty)), largest)
         if careful or failed > 0 or goal != penalty:
             before, k = k, supports.settle(support, k, penalty - goal)
             steps, penalty = steps + before - k, goal
@@ -161,7 +168,7 @@ def _certify(
         score = support.products[i] + penalty * support.sign[i]
         size, overlap = size + abs(support.x[i]), overlap + support.x[i] * score
         top = max(top, abs(score) if penalty else 0.0)
-    terms, distance = supports.term_norms(support, k)[0], math.sqrt(misfit)
+    terms, distance = supports.term_norms(support, k)[0], np.sqrt(misfit)
     lost = precision * terms  # of the fit, when the coefficients are rounded
     if by_residual:
         if distance > bound * (1 + rules.RESIDUAL_TOLERANCE) + rules.ROUNDING * (y_norm + terms):
@@ -175,7 +182,6 @@ def _certify(
     return gap, gap <= rules.GAP_TOLERANCE * objective
 
 
-@compiled(_nrt=False)
 def solve_problems(
     a: Dictionary,
     y: np.ndarray,
@@ -191,11 +197,11 @@ def solve_problems(
     coef32, coef64, converged, gaps, penalties, steps = results
     for n in range(len(y)):
         scale = _load_target(problem, y, initial, n)
-        y_norm = math.sqrt(dot_row(problem.y, 0, problem.y, problem.m))
+        y_norm = np.sqrt(dot_row(problem.y, 0, problem.y, problem.m))
         bound = max(bounds[n] / scale, least_residual * y_norm if by_residual else 0.0)
         dictionary = a[0][min(n, len(a[0]) - 1)], a[1][min(n, len(a[1]) - 1)]
         k, steps[n], penalty, misfit, top, optimal = _search(
-            dictionary, problem, support, bound, by_residual, limit
+            dictionary, problem, support, y_norm, bound, by_residual, limit
         )
         found = penalty, misfit, top
         gap, small = _certify(support, k, bound, by_residual, found, y_norm, problem.precision)

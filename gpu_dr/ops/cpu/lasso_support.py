@@ -4,12 +4,12 @@ The rows of `basis` combine the support's columns into orthonormal vectors, so t
 `basis.T @ basis` inverts their Gram matrix. Entries beyond the support are always zero.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from gpu_dr.ops.cpu.row_products import add_rows, add_to_row, clear, dot_row, inlined
+from gpu_dr.ops.cpu.compile_later import inlined
+from gpu_dr.ops.cpu.row_products import add_rows, add_to_row, clear, dot_row
 from gpu_dr.ops.lasso_rules import DEPENDENT
 
 
@@ -45,7 +45,7 @@ def aim(support: Support, k: int, sign: float, energy: float) -> tuple[float, fl
     """Point `direction` to cancel a new column, whose `products` are set. Gives the squared norm
     of what is left of it, and the summed norms of the terms that cancel."""
     distance2 = energy - _solve(support, k)
-    reach = math.sqrt(energy)
+    reach = np.sqrt(energy)
     for i in range(k):
         support.direction[i] *= -sign
         reach += abs(support.direction[i]) * support.norm[i]
@@ -55,7 +55,7 @@ def aim(support: Support, k: int, sign: float, energy: float) -> tuple[float, fl
 @inlined
 def extend(support: Support, k: int, distance2: float) -> None:
     """Take into the basis the column in slot k, at which `direction` aims."""
-    inverse = 1 / math.sqrt(distance2)
+    inverse = 1 / np.sqrt(distance2)
     add_to_row(support.basis, k, inverse, support.direction, k)
     support.basis[k, k] = support.sign[k] * inverse
 
@@ -87,7 +87,7 @@ def remove(support: Support, k: int, slot: int) -> float:
     for i in range(k):
         weights[i] = basis[i, slot]
         energy += weights[i] * weights[i]
-    pivot = -math.copysign(math.sqrt(energy), weights[last])
+    pivot = -np.copysign(np.sqrt(energy), weights[last])
     weights[last] -= pivot
     clear(mixed, k)
     add_rows(mixed, basis, support.counting, weights, k, k)
@@ -130,7 +130,7 @@ def penalty_for(support: Support, k: int, penalty: float, surplus: float) -> flo
     slope = 0.0
     for i in range(k):
         slope += dot_row(support.basis, i, support.sign, k) ** 2
-    return math.sqrt(max(penalty * penalty - surplus / slope, 0.0)) if k else 0.0
+    return np.sqrt(max(penalty * penalty - surplus / slope, 0.0)) if k else 0.0
 
 
 @inlined
