@@ -11,13 +11,15 @@ _TICKS_PER_STEP = 8
 _MOST_LAG_STEPS = 2048
 _MEMORY_IN_CORRELATION_TIMES = 16
 _KEPT_ENERGY = 0.999
+_BANDS = 32
+_UNMIXING_STEPS = 20
 
 
 @dataclass(frozen=True)
 class Broadband:
     """Uncorrelated complex patterns, each with its own autocorrelation.
 
-    They are the principal components of the analytic signal, so one holds a travelling wave.
+    They span the principal components of the analytic signal, so one holds a travelling wave.
     """
 
     patterns: np.ndarray  # (n_modes, n_patterns) complex, scaled by their standard deviations
@@ -39,8 +41,12 @@ def learn_broadband(series: np.ndarray, dt: float) -> Broadband:
     variances, vectors = variances[kept], vectors[:, kept]
     if not kept.any():
         return Broadband(vectors, np.zeros((3, 0), complex), dt)
-    power = np.abs(spectrum @ vectors.conj()) ** 2
+    whitened = spectrum @ (vectors.conj() / np.sqrt(variances))
+    rotation = _unmix(whitened)
+    patterns = vectors * np.sqrt(variances) @ rotation
+    power = np.abs(whitened @ rotation.conj()) ** 2
     power /= power.sum(0)
+    variances = (np.abs(patterns) ** 2).sum(0)
 
     # Long lags are mostly sampling error. Parzen's window drops them and keeps covariances valid.
     overall = np.abs(fft.ifft(power @ variances, length, norm="forward")[: n_rows // 2]) ** 2
@@ -55,7 +61,25 @@ def learn_broadband(series: np.ndarray, dt: float) -> Broadband:
         for column in power.T
     ]
     correlation = np.stack(columns, axis=1).astype(np.complex64)
-    return Broadband(vectors * np.sqrt(variances), correlation, dt / ticks)
+    return Broadband(patterns, correlation, dt / ticks)
+
+
+def _unmix(whitened: np.ndarray) -> np.ndarray:
+    """The rotation that gives each pattern its own part of the spectrum, as far as one can.
+
+    Principal components mix waves of equal energy, or of overlapping shapes, whatever their
+    frequencies. This diagonalises the cross-spectra of all bands jointly, by steps as in varimax.
+    """
+    energy = np.cumsum((np.abs(whitened) ** 2).sum(1))
+    edges = np.searchsorted(energy, energy[-1] * np.arange(1, _BANDS) / _BANDS)
+    bands = np.array([band.T @ band.conj() for band in np.split(whitened, edges)])
+    rotation = np.linalg.eigh(np.tensordot(np.arange(_BANDS), bands, 1))[1]
+    for _ in range(_UNMIXING_STEPS):
+        mapped = bands @ rotation
+        shares = (rotation.conj() * mapped).sum(1, keepdims=True).real
+        left, _, right = np.linalg.svd((mapped * shares).sum(0))
+        rotation = left @ right
+    return rotation
 
 
 def correlation_between(table: Array, tick: float, times: Array, others: Array) -> Array:
