@@ -34,7 +34,7 @@ def describe(stack: Stack, *, full: bool = False) -> dict[str, str]:
         "Free memory": format_bytes(free_host_memory()),
     }
     for method, n_bytes in memory_needed(stack.shape, stack.dtype).items():
-        lines[f"Memory, {method}"] = format_bytes(n_bytes)
+        lines[f"Memory, {method}"] = f"{format_bytes(n_bytes)}, beside the blocks being read"
     return {name: text for name, text in lines.items() if text}
 
 

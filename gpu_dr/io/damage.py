@@ -40,3 +40,9 @@ def check_claim(path: str | os.PathLike[str], claimed: int, held: int) -> None:
             f"{path} is truncated or damaged: its header claims {claimed:,} bytes, but it can "
             f"hold {held:,}. Copy it again from its source."
         )
+
+
+def check_same_size(path: str | os.PathLike[str], at_load: int, now: int) -> None:
+    """Offsets that were read from one file mean nothing in another of the same name."""
+    if now != at_load:
+        raise InputError(f"{path} was truncated or replaced after it was loaded. Load it again.")

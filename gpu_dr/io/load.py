@@ -1,5 +1,6 @@
 """Opening a recording as a lazy stack."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io import options
 from gpu_dr.io.finding import Paths, find_files
+from gpu_dr.io.folder.journal import JOURNAL_NAME
 from gpu_dr.io.formats import Opener, family_of, suffix_of, unknown_format
 from gpu_dr.io.images import VIDEO_SUFFIXES
 from gpu_dr.io.lavision import frames_of_camera
@@ -49,7 +51,10 @@ def load(
     frames: the snapshots to keep, as "0:200", a slice or a list.
     """
     opener = Opener(variable, time_axis, camera, paired=pairs == "pages")
-    stack = pair_up(_open(find_files(path), opener), pairs, in_part=frames is not None)
+    paths = find_files(path)
+    if len(paths) > 1 or not (isinstance(path, str | os.PathLike) and os.path.isfile(path)):
+        _refuse_unfinished(paths)
+    stack = pair_up(_open(paths, opener), pairs, in_part=frames is not None)
     for apply, value in (
         (options.with_components, components),
         (options.scaled, scale),
@@ -61,6 +66,18 @@ def load(
     ):
         stack = stack if value is None else apply(stack, value)  # type: ignore[operator]
     return stack
+
+
+def _refuse_unfinished(paths: list[str]) -> None:
+    """Half of the frames of a run that was killed would pass for a whole recording."""
+    if family_of(suffix_of(paths[0])) != "images":
+        return
+    for folder in {path.rpartition(os.sep)[0] for path in paths}:
+        if os.path.exists(f"{folder}{os.sep}{JOURNAL_NAME}"):
+            raise InputError(
+                f"The job that writes {folder} has not finished. Let it finish or run it again; "
+                f"to load what is there, delete {JOURNAL_NAME} from that folder."
+            )
 
 
 def _open(paths: list[str], opener: Opener) -> Stack:

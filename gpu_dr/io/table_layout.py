@@ -112,7 +112,7 @@ def _header(above: list[str], separator: str, numeric: list[bool]) -> tuple[int,
                 continue
             # A row with gaps or faults, unless no names follow: then it may be "time,1,2,3".
             first_row = number
-            labels = [c for c, n in zip(cells, numeric, strict=False) if n and c in filled]
+            labels = [c for c, n in zip(cells, numeric, strict=False) if n and c not in MISSING]
             if len(cells) >= width and not numbered:
                 if all(map(_is_number, labels)):
                     first_with_gaps = number
@@ -123,7 +123,7 @@ def _header(above: list[str], separator: str, numeric: list[bool]) -> tuple[int,
             units = cells
         elif names := _names(line.lstrip("#%/ ") if commented else line, separator, width):
             for column, unit in enumerate((units or [])[: len(names)]):
-                if unit:
+                if unit not in MISSING:
                     names[column] += f" [{unit.strip('[]()')}]"
             return first_row, names
         elif not commented:

@@ -208,6 +208,46 @@ def test_hdf5_must_hold_its_own_values(tmp_path):
             open_container(tmp_path / "a.h5", name)
 
 
+@pytest.mark.parametrize("name", ["a.h5", "v73.mat"])
+@pytest.mark.parametrize("variable", [None, "linked", "group/u", "virtual"])
+def test_hdf5_never_leads_to_another_file(saved, name, variable):
+    other, path = str(saved("packed.h5", u=V)), saved(name, own=U)
+    layout = h5py.VirtualLayout(V.shape, float)
+    layout[:] = h5py.VirtualSource(other, "u", V.shape)
+    with h5py.File(path, "r+") as file:
+        file["linked"], file["group"] = h5py.ExternalLink(other, "u"), h5py.ExternalLink(other, "/")
+        file["soft"] = h5py.SoftLink("/linked")
+        file.create_virtual_dataset("virtual", layout)
+    with pytest.raises(InputError, match=r"other files.*own \(7, 4, 5\)"):
+        open_container(path, variable)
+    with pytest.raises(InputError, match="no single array"):
+        open_container(path, "soft")
+    assert_reads_as(open_container(path, "own", 0), U)
+
+
+def test_hdf5_oddities_beside_an_array_do_not_hide_it(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        u = file.create_dataset("u [µm]".encode("cp1252"), data=np.moveaxis(U, 0, -1))
+        u.attrs["DIMENSION_LABELS"] = np.array([b"y", b"x", b"time"])  # of fixed length
+        scalar = h5py.h5s.create(h5py.h5s.SCALAR)
+        h5py.h5a.create(u.id, b"taken", h5py.h5t.UNIX_D32LE, scalar)
+        h5py.h5d.create(file.id, b"clock", h5py.h5t.UNIX_D32LE, scalar)
+    assert_reads_as(open_container(tmp_path / "a.h5"), U)
+
+
+@pytest.mark.filterwarnings("error")
+def test_complex_numbers_in_a_struct_are_not_cut_to_real_ones(saved):
+    path = saved("v7.mat", dmd={"modes": U + 1j * V, "mean": U})
+    with pytest.raises(InputError, match="complex"):
+        open_container(path, "dmd.modes", 0)
+    assert_reads_as(open_container(path, "dmd.mean", 0), U)
+
+
+def test_unpacked_cells_count_as_memory(saved):
+    assert open_container(saved("v7.mat", u=cells([U]))).source.in_memory
+    assert not open_container(saved("v73.mat", u=cells([U]))).source.in_memory
+
+
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_truncated_file_is_named(saved, name):
     path = saved(name, u=U)

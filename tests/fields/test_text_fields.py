@@ -44,7 +44,12 @@ def test_layout(saved, layout, line_end):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
 @pytest.mark.parametrize(
     "header",
-    ["x [µm],y [µm],u [µm/s],v [µm/s]", "X µm,Y µm,U µm/s,V µm/s", "x,y,u,v\nµm,µm,µm/s,µm/s"],
+    [
+        "x [µm],y [µm],u [µm/s],v [µm/s]",
+        "x [µm],y [µm],u [µm/s],v [µm/s]\nµm,µm,-,-",
+        "X µm,Y µm,U µm/s,V µm/s",
+        "x,y,u,v\nµm,µm,µm/s,µm/s",
+    ],
 )
 def test_units(saved, encoding, header):
     metadata = read_field(saved(f"{header}\n{lines(XYUV, separator=',')}", encoding)).metadata

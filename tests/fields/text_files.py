@@ -38,6 +38,24 @@ LAYOUTS = {
         + lines(ZEROED, separator=";"),
         WITH_GAPS[:2],
     ),
+    "DaVis 10 text": (
+        '#DaVis 10.x 2C vector field 4 4 5 "x [mm]";"y [mm]";"Vx [m/s]";"Vy [m/s]"\n'
+        + lines(ZEROED[:, :4], separator=";"),
+        WITH_GAPS[:2],
+    ),
+    "speed before components": (
+        "x,y,Velocity |V|,Velocity u,Velocity v\n" + lines(ROWS[:, [0, 1, 4, 2, 3]], separator=","),
+        VALUES[:2],
+    ),
+    "V for the speed": ("x y V Vx Vy\n" + lines(ROWS[:, [0, 1, 4, 2, 3]]), VALUES[:2]),
+    "Dantec in words": (
+        '>>*HEADER*<<\nFileID:DSExport.CSV\n>>*DATA*<<\n"X (m)[m]","Y (m)[m]","U[m/s]","V[m/s]",'
+        '"Status[-]"\n'
+        + lines(XYUV, 7 + BAD, separator=",")
+        .replace(",7\n", ',"Valid"\n')
+        .replace(",8\n", ',"Rejected"\n'),
+        WITH_GAPS[:2],
+    ),
     "DaVis Tecplot": (
         'TITLE = "B00001"\nVARIABLES = "x [mm]", "y [mm]", "Vx [m/s]", "Vy [m/s]", "isValid"\n'
         'ZONE T="Frame 0", I=5, J=4, F=POINT\n' + lines(XYUV, ~BAD),

@@ -124,6 +124,45 @@ def test_a_thumbnail_is_no_frame_and_a_page_of_another_size_is_named(tmp_path, f
         load(path)
 
 
+def test_frames_that_no_page_describes_are_all_read(tmp_path, frames):
+    tifffile.imwrite(tmp_path / "a.tif", frames, truncate=True)
+    np.testing.assert_array_equal(load(tmp_path / "a.tif"), frames)
+
+
+@pytest.mark.parametrize("photometric", ["minisblack", "separated"])
+def test_channels_that_are_no_colours_are_not_mixed(tmp_path, frames, photometric):
+    tifffile.imwrite(tmp_path / "a.tif", frames[:4], photometric=photometric, planarconfig=2)
+    with pytest.raises(InputError, match="4 channels"):
+        load(tmp_path / "a.tif")
+
+
+def spoil_tag(path, code):
+    with tifffile.TiffFile(path) as tiff:
+        type_at = tiff.pages.first.tags[code].offset + 2
+    with open(path, "r+b") as file:
+        file.seek(type_at)
+        file.write(b"\x63")
+
+
+def test_an_unreadable_tag_matters_only_if_the_pixels_depend_on_it(tmp_path, frames):
+    tifffile.imwrite(path := tmp_path / "a.tif", frames[0], compression="lzw", predictor=True)
+    spoil_tag(path, "Software")
+    np.testing.assert_array_equal(load(path)[0], frames[0])
+    spoil_tag(path, "Predictor")
+    with pytest.raises(InputError, match="tag 317"):
+        load(path)
+
+
+def test_a_second_page_is_noticed_behind_an_unreadable_tag(recording, frames):
+    for number in (0, 1):
+        tifffile.imwrite(path := recording / f"img{number + 1}.tif", frames[0], metadata=None)
+        if number:
+            tifffile.imwrite(path, frames[1], metadata=None, append=True)
+        spoil_tag(path, "Software")
+    with pytest.raises(InputError, match="holds 2 frames"):
+        np.asarray(load(recording))
+
+
 def test_video_rates_become_dt(tmp_path, frames):
     write_cine(tmp_path / "a.cine", frames)
     write_mraw(tmp_path / "b.mraw", frames)

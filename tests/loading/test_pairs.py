@@ -82,3 +82,11 @@ def test_layouts_that_do_not_fit(write_tiffs, frames, pairs, message):
     folder = write_tiffs(["img1.tif", "img2.tif", "img3.tif"], frames[:, :9])
     with pytest.raises(InputError, match=message):
         load(folder, pairs=pairs)
+
+
+def test_the_remedy_for_a_video_of_odd_length_works(write_tiffs, frames):
+    folder = write_tiffs(["video.tif"], [frames[:11]])
+    with pytest.raises(InputError, match="frames 0:5"):
+        load(folder, pairs="alternate")
+    pairs = load(folder, pairs="alternate", frames="0:5")
+    np.testing.assert_array_equal(pairs, frames[:10].reshape(5, 2, 10, 14))

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from gpu_dr.errors import GpuDrWarning, OutputError
+from gpu_dr.errors import GpuDrWarning, InputError, OutputError
 from gpu_dr.io.folder import writer
 from gpu_dr.io.load import load
 from gpu_dr.io.save import check_folder, save_stack
@@ -191,3 +191,25 @@ def test_a_second_run_is_turned_away(recording, frames, out):
         release.set()
         first.join()
     np.testing.assert_array_equal(load(out), frames // 2)
+
+
+def test_an_unfinished_folder_does_not_load_and_only_its_own_job_may_rerun(recording, frames, out):
+    stack = load(recording)
+    with pytest.raises(KeyboardInterrupt):
+        save_stack(derived(stack, on_frames=fail_from_frame_8), out, job="half")
+    for where in (out, out / "*.tif", set(out.glob("*.tif"))):
+        with pytest.raises(InputError, match="not finished"):
+            load(where)
+    with pytest.raises(OutputError, match="another job"):
+        save_stack(derived(stack), out, job="third")
+    save_stack(derived(stack), out, job="half")
+    np.testing.assert_array_equal(load(out), frames // 2)
+
+
+@pytest.mark.parametrize("name", ["out", "out.tif"])
+def test_an_input_that_changes_midway_spoils_the_output(recording, tmp_path, name):
+    stack = derived(load(recording), on_frames=lambda _: os.utime(recording / "img1.tif", (1, 1)))
+    with pytest.raises(InputError, match="changed"):
+        stack.save(tmp_path / name)
+    with pytest.raises(InputError, match="not finished|no file"):
+        load(tmp_path / name)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.io.containers.catalog import is_in_memory
 from gpu_dr.io.containers.mapped import MappedArray
 from gpu_dr.io.damage import reading
 from gpu_dr.io.raw import RawSource
@@ -35,14 +36,14 @@ class ArrangedSource(Source):
         components = [len(arrays)] if len(arrays) > 1 else []
         self.shape = (self._lengths[0], *components, *self._lengths[1:])
         self.dtype = np.result_type(*(array.dtype.newbyteorder("=") for array in arrays))
-        self.in_memory = all(isinstance(array, np.ndarray) for array in arrays)
+        self.in_memory = all(map(is_in_memory, arrays))
         self.cheap_points = all(getattr(array, "chunks", None) is None for array in arrays)
 
     def files(self) -> list[Path]:
         return [self.path] if self.path else []
 
     def fingerprint(self) -> str:
-        if self.in_memory:
+        if all(isinstance(array, np.ndarray) for array in self.arrays):
             return "".join(ArraySource(array).fingerprint() for array in self.arrays)
         return super().fingerprint()
 

@@ -57,6 +57,14 @@ class Layer:
     def chunks(self) -> tuple[int, ...] | None:
         return getattr(self.stored, "chunks", None)
 
+    @property
+    def in_memory(self) -> bool:
+        return is_in_memory(self.stored)
+
+
+def is_in_memory(array: Any) -> bool:
+    return isinstance(array, np.ndarray) or getattr(array, "in_memory", False)
+
 
 @dataclass
 class Catalog:

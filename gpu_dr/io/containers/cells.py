@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.containers.catalog import Entry
+from gpu_dr.io.containers.catalog import Entry, is_in_memory
 
 
 class Cells(Protocol):
@@ -31,6 +31,10 @@ class CellSeries:
     @property
     def chunks(self) -> tuple[int, ...]:
         return (1, *self.shape[1:])
+
+    @property
+    def in_memory(self) -> bool:
+        return is_in_memory(self.cells)
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         contents = []

@@ -14,7 +14,7 @@ from gpu_dr.errors import InputError
 from gpu_dr.io.containers.catalog import Catalog, Entry, plain
 from gpu_dr.io.containers.mapped import MappedArray
 from gpu_dr.io.containers.netcdf import with_conventions
-from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim
+from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim, check_same_size
 from gpu_dr.io.limits import check_piece
 
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
@@ -31,8 +31,10 @@ class ChunkedArray:
     dtype: np.dtype
     chunks: tuple[int, ...] | None
     reversed_axes: bool
+    file_size: int
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
+        check_same_size(self.path, self.file_size, self.path.stat().st_size)
         with h5py.File(self.path, "r") as file:
             if self.reversed_axes:
                 return np.asarray(file[self.name][index[::-1]]).T
@@ -103,7 +105,7 @@ def _open(path: Path, name: str, reversed_axes: bool) -> MappedArray | ChunkedAr
         if offset and numeric and dataset.id.get_type() == h5py.h5t.py_create(dtype):
             return MappedArray(path, offset, shape, dtype, fortran=reversed_axes)
         chunks = dataset.chunks and dataset.chunks[order]
-        return ChunkedArray(path, name, shape, dtype, chunks, reversed_axes)
+        return ChunkedArray(path, name, shape, dtype, chunks, reversed_axes, path.stat().st_size)
 
 
 def check_stored(path: Path, dataset: h5py.Dataset, name: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpu_dr.io.damage import check_claim
+from gpu_dr.io.damage import check_claim, check_same_size
 
 
 @dataclass
@@ -23,17 +23,15 @@ class MappedArray:
     def __post_init__(self) -> None:
         if min((self.offset, *self.shape)) < 0:
             raise ValueError("a size is negative")
-        self._check_size()
-
-    def _check_size(self) -> None:
         extent = math.prod(self.shape) * self.dtype.itemsize
         if self.strides and extent:
             last = sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
             extent = last + self.dtype.itemsize
-        check_claim(self.path, self.offset + extent, self.path.stat().st_size)
+        self._file_size = self.path.stat().st_size
+        check_claim(self.path, self.offset + extent, self._file_size)
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
-        self._check_size()
+        check_same_size(self.path, self._file_size, self.path.stat().st_size)
         mapped = np.memmap(self.path, np.uint8, "r")
         order = "F" if self.fortran else "C"
         whole = np.ndarray(self.shape, self.dtype, mapped, self.offset, self.strides, order)  # type: ignore[arg-type]

@@ -19,6 +19,7 @@ from gpu_dr.io.containers.matlab import catalog_of, text_entry
 @dataclass
 class LoadedCells:
     array: np.ndarray
+    in_memory = True
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -3,28 +3,38 @@
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from gpu_dr.io.description import axis_names, notes
 from gpu_dr.io.export.contents import Contents, saved_blocks
+from gpu_dr.io.hdf5_frame import hdf5_frame, reserve
 
 
 def write(contents: Contents, path: Path) -> None:
-    metadata = contents.metadata
-    with h5py.File(path, "w") as file:
-        for axis, values in contents.grid().items():
-            file[axis] = values
-            if metadata.length_units:
-                file[axis].attrs["units"] = metadata.length_units
+    with open(path, "wb") as file:
+        with hdf5_frame(file) as frame:
+            offsets = _lay_out(contents, frame)
         for name, stack in contents.fields.items():
-            dataset = file.create_dataset(name, stack.shape, stack.dtype)
-            dataset.attrs.update(notes(metadata))
-            labels = axis_names(metadata.kind, stack.ndim)
-            for number, label in enumerate(labels):
-                if number or contents.are_snapshots:
-                    dataset.dims[number].label = label
-            for frames, block in saved_blocks(stack, name):
-                dataset[frames] = block
-        for name, values in contents.series.items():
-            file[name] = values
-        if metadata.dt is not None:
-            file.attrs["dt"] = metadata.dt
+            file.seek(offsets[name])
+            for _, block in saved_blocks(stack, name):
+                file.write(np.ascontiguousarray(block, stack.dtype).data)
+
+
+def _lay_out(contents: Contents, frame: h5py.File) -> dict[str, int]:
+    """Everything but the values of the fields. Returns where those go."""
+    metadata, offsets = contents.metadata, {}
+    for axis, values in contents.grid().items():
+        frame[axis] = values
+        if metadata.length_units:
+            frame[axis].attrs["units"] = metadata.length_units
+    for name, stack in contents.fields.items():
+        offsets[name] = reserve(frame, name, stack.shape, stack.dtype)
+        frame[name].attrs.update(notes(metadata))
+        for number, label in enumerate(axis_names(metadata.kind, stack.ndim)):
+            if number or contents.are_snapshots:
+                frame[name].dims[number].label = label
+    for name, values in contents.series.items():
+        frame[name] = values
+    if metadata.dt is not None:
+        frame.attrs["dt"] = metadata.dt
+    return offsets

@@ -10,6 +10,8 @@ _TRAILING_UNIT = re.compile(
     r"((?:[mcuµμ\ufffd]?m|px|pix|pixels?)(?:[/_](?:s|ms|frame|dt)|ps)?)$",
     re.IGNORECASE,
 )
+_PLAIN_BRACKETS = str.maketrans("（）［］", "()[]")
+_LONGEST_LABEL = 200  # the patterns take quadratic time
 _PIXELS = ("px", "pix")
 
 
@@ -41,10 +43,12 @@ class Roles:
 
 def name_and_unit(label: str) -> tuple[str, str | None]:
     """`"U [m/s]"`, `"U m/s"` and `"u (m/s)"` all give `("u", "m/s")`."""
+    label = label[:_LONGEST_LABEL].translate(_PLAIN_BRACKETS)
     units = [square or round_ for square, round_ in _BRACKETED.findall(label)]
     name = _BRACKETED.sub("", label).strip()
     if trailing := _TRAILING_UNIT.search(name):
         name, units = name[: trailing.start()], units or [trailing[1].replace("_", "/")]
+    name = name.replace("|", "abs")  # DaVis has "Velocity |V|" beside "Velocity v"
     return re.sub(r"[^a-z0-9]", "", name.lower()), tidy_unit(units[-1] if units else None)
 
 
@@ -65,7 +69,11 @@ def roles_of(names: tuple[str, ...]) -> Roles | None:
         found = [n for n, key in enumerate(keys) if key in spellings]
         return min(found, key=lambda n: (_rank(units[n]), spellings.index(keys[n])), default=None)
 
-    x, y, u, v = map(best, (_X, _Y, _U, _V))
+    x, y = best(_X), best(_Y)
+    # Spelt alike if they can be, since beside "Vx" and "Vy" a plain "V" is the speed.
+    alike = [pair for pair in zip(_U, _V, strict=True) if set(pair) <= set(keys)]
+    u = best([spelling for spelling, _ in alike] or _U)
+    v = best([_V[_U.index(keys[u])]] if alike and u is not None else _V)
     if x is None or y is None or u is None or v is None:
         return None
     w = best([_W[_U.index(keys[u])]])  # spelt like u, so that "dz" does not join "u" and "v"

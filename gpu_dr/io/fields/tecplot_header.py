@@ -20,7 +20,7 @@ _OPENING = re.compile(
 _FIRST_NUMBER = re.compile(
     rb'[\r\n][ \t"]*(?:[-+]?[.,]?\d[^\r\n=]{0,40}?(?<![a-z])[\s,;"]|[-+]?(?:nan|inf)\b)', re.I
 )
-_TOKEN = re.compile(r'"(?:[^"\\]|\\"(?![\s,]|$)|\\)*+"|\'[^\'\n]*\'|\([^()]*\)|=|[^\s,;="]+')
+_TOKEN = re.compile(r'"(?:[^"\\]|\\"(?![\s,]|$)|\\){0,1024}+"|\'[^\'\n]*\'|\([^()]*\)|=|[^\s,;="]+')
 _RECORDS = ("ZONE", "DATASETAUXDATA", "VARAUXDATA", "AUXDATA", "TEXT", "GEOMETRY")
 
 

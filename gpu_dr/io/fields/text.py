@@ -14,7 +14,7 @@ from gpu_dr.io.limits import read_whole
 from gpu_dr.io.table import NotATableError, Table, parse_table
 
 _DAVIS = re.compile(
-    r"#\s*DaVis\s+\S+\s+([23])[DC][-\w ]*?vector\S*\s+\d+\s+(\d+)\s+(\d+)(.*)", re.I
+    r"#\s*DaVis\s+\S+\s+([23])[DC][-\w ]*?vector\S*(?: field)?\s+\d+\s+(\d+)\s+(\d+)(.*)", re.I
 )
 _DANTEC_SIZE = re.compile(r"GridSize\W+Width=(\d+)\W+Height=(\d+)")
 _PROGRAMS = re.compile(rb"#DaVis|PIVlab|>>\*HEADER")
@@ -30,7 +30,14 @@ def read(path: Path) -> Field:
         check_count(path, int(davis[2]) * int(davis[3]), len(table))
     if dantec := _DANTEC_SIZE.search(table.preamble):
         check_count(path, int(dantec[1]) * int(dantec[2]), len(table))
+    if "status" in roles.keys and not table.is_numeric(column := roles.keys.index("status")):
+        table.columns[column] = _status_codes(table.columns[column])
     return assemble(table.numbers, roles, table.preamble, path)
+
+
+def _status_codes(words: np.ndarray) -> np.ndarray:
+    """Some of Dantec's exports spell the status out."""
+    return np.array([word.lower() not in ("valid", "0") for word in words], float)
 
 
 def starts_field(start: bytes, path: Path) -> bool:
@@ -53,11 +60,15 @@ def starts_field(start: bytes, path: Path) -> bool:
 def _named_roles(table: Table) -> Roles | None:
     """None for a table whose columns can only be told by their order."""
     names, width = tuple(table.names or ()), len(table.columns)
+    davis = _DAVIS.search(table.preamble)
+    quoted = tuple(re.findall(r'"([^"]*)"', davis[4])) if davis else ()
+    if len(quoted) == width:  # DaVis 10 ends its title with names; earlier ones add each unit
+        names = quoted
     if names and (roles := roles_of(names)):
         return roles
-    if (davis := _DAVIS.search(table.preamble)) and width >= 2 + (count := int(davis[1])):
+    if davis and width >= 2 + (count := int(davis[1])):
         first = 3 if count == 3 and width > 5 and np.ptp(table.numbers(2)) == 0 else 2
-        units = [tidy_unit(unit) for unit in re.findall(r'"([^"]*)"', davis[4])[1::2]] or [None]
+        units = [tidy_unit(unit) for unit in quoted[1::2]] or [None]
         return Roles(0, 1, tuple(range(first, first + count)), (), units[-1], units[0])
     if width < 4 or names_a_position(names) or not all(map(table.is_numeric, (0, 1))):
         found = f"the columns {', '.join(names)[:300]}" if names else f"{width} unnamed columns"

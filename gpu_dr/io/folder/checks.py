@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from gpu_dr.errors import OutputError
+from gpu_dr.io.folder.journal import JOURNAL_NAME
 from gpu_dr.io.folder.plan import Plan
 from gpu_dr.io.formats import suffix_of
 from gpu_dr.io.images import SUFFIXES
@@ -26,7 +27,7 @@ def check_neighbours(plan: Plan, folder: Path, *, overwrite: bool, resume: bool)
     """Returns the folder's other images, which its next reader would take for these."""
     names = [file.name for file in plan.files]
     present = [name for name in names if os.path.lexists(folder / name)]
-    if present and not (overwrite or resume):
+    if present and not (overwrite or resume or (folder / JOURNAL_NAME).exists()):
         raise OutputError(
             f"{folder} already holds {some_names(present)}. "
             "Choose another folder, or ask to resume or to overwrite."

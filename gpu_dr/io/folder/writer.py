@@ -2,7 +2,9 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,23 +15,35 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_ahead, single_threaded_blas, spans
 from gpu_dr.errors import OutputError, warn
 from gpu_dr.io.folder.checks import check_neighbours, check_plan
-from gpu_dr.io.folder.journal import Journal, locked
+from gpu_dr.io.folder.journal import Journal
 from gpu_dr.io.folder.plan import ImageFile, Plan, folder_of_files
 from gpu_dr.io.formats import suffix_of
 from gpu_dr.io.images import open_images
 from gpu_dr.io.images.photron import HEADER_SUFFIXES, file_beside
 from gpu_dr.io.images.writing import write_images
 from gpu_dr.io.naming import some_names
-from gpu_dr.io.output import check_disk_space, check_output, whole_file
+from gpu_dr.io.output import (
+    check_disk_space,
+    check_output,
+    explaining_failure,
+    locked,
+    remove_partial_files,
+    watch_inputs,
+    whole_file,
+    whole_file_in_locked_folder,
+)
 from gpu_dr.io.stack import Stack
 
 _BLOCK_BYTES = 2**24
+_WholeFile = Callable[[Path], AbstractContextManager[Path]]
 
 
 def write_one_file(stack: Stack, plan: Plan, target: Path, *, overwrite: bool) -> None:
-    check_output(target, overwrite=overwrite, inputs=stack.source.files())
+    inputs = stack.source.files()
+    check_output(target, overwrite=overwrite, inputs=inputs)
     check_disk_space(target, stack.nbytes)
-    for _ in _Writer(stack, plan, target.parent, overwrite).write(plan.files):
+    whole = partial(whole_file, overwrite=overwrite, inputs=inputs)
+    for _ in _Writer(stack, plan, target.parent, whole).write(plan.files):
         pass
 
 
@@ -38,13 +52,14 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
     check_plan(stack, plan, folder, overwrite=overwrite, resume=resume)
     for note in plan.notes:
         warn(note)
+    verify_inputs = watch_inputs(stack.source.files())
     folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder):
+    with explaining_failure(folder), locked(folder / ".gpu-dr-lock", folder):
         if others := check_neighbours(plan, folder, overwrite=overwrite, resume=resume):
             warn(f"{folder} also holds images that this job does not write: {some_names(others)}.")
         journal, identity = Journal(folder), _identity(stack, plan, job)
         finished = _finished(stack, plan, folder, journal, identity, bool(job)) if resume else []
-        if finished is None and not overwrite:
+        if (finished is None or journal.identity not in (identity, None)) and not overwrite:
             raise OutputError(
                 f"{folder} holds the output of another job: its inputs or settings differ. "
                 "Choose another folder, or ask to overwrite it."
@@ -52,17 +67,19 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
         done = {file.name for file in finished or ()}
         remaining = [file for file in plan.files if file.name not in done]
         check_disk_space(folder, stack.nbytes * len(remaining) / len(plan.files))
-        for partial in folder.glob(f".{'[0-9a-f]' * 12}.partial"):  # left by a run that was killed
-            partial.unlink()
+        remove_partial_files(folder)
+        may_replace = overwrite or resume or journal.identity == identity
+        whole = partial(whole_file_in_locked_folder, overwrite=may_replace)
         journal.begin(identity, sorted(done))
-        for names in _Writer(stack, plan, folder, overwrite or resume).write(remaining):
+        for names in _Writer(stack, plan, folder, whole).write(remaining):
             journal.add(names)
+        verify_inputs()
         journal.end()
 
 
 class _Writer:
-    def __init__(self, stack: Stack, plan: Plan, folder: Path, overwrite: bool) -> None:
-        self.stack, self.plan, self.folder, self.overwrite = stack, plan, folder, overwrite
+    def __init__(self, stack: Stack, plan: Plan, folder: Path, whole: _WholeFile) -> None:
+        self.stack, self.plan, self.folder, self.whole = stack, plan, folder, whole
         self.per_snapshot = stack.n_points // plan.image_points
         snapshots = max(1, _BLOCK_BYTES // (stack.n_points * stack.dtype.itemsize))
         self.per_block = snapshots * self.per_snapshot
@@ -104,15 +121,15 @@ class _Writer:
 
     def _write_file(self, file: ImageFile, images: Iterable[np.ndarray]) -> None:
         target, shape = self.folder / file.name, (len(file.images), *self.plan.image_shape)
-        with whole_file(target, overwrite=self.overwrite) as partial:
-            write_images(partial, target, images, shape, self.stack.dtype, file.model, file.pages)
+        with self.whole(target) as hidden:
+            write_images(hidden, target, images, shape, self.stack.dtype, file.model, file.pages)
             if file.model and suffix_of(target) == ".mraw":
                 self._copy_header(Path(file.model), target)
 
     def _copy_header(self, model: Path, video: Path) -> None:
         header = file_beside(model, *HEADER_SUFFIXES)
-        with whole_file(video.with_name(header.name), overwrite=self.overwrite) as partial:
-            shutil.copyfile(header, partial)
+        with self.whole(video.with_name(header.name)) as hidden:
+            shutil.copyfile(header, hidden)
 
 
 def _identity(stack: Stack, plan: Plan, job: str) -> str:
@@ -139,7 +156,7 @@ def _would_repeat(stack: Stack, plan: Plan, folder: Path, finished: list[ImageFi
     """Whether this job gives the first and the last finished file the pixels that they have."""
     samples = finished[:1] + finished[1:][-1:]
     with tempfile.TemporaryDirectory(prefix=".gpu-dr-", dir=folder) as scratch:
-        for _ in _Writer(stack, plan, Path(scratch), False).write(samples):
+        for _ in _Writer(stack, plan, Path(scratch), whole_file).write(samples):
             pass
         for file in samples:
             old, new = (open_images(Path(place, file.name)) for place in (folder, scratch))

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gpu_dr.io.damage import check_claim, reading
+from gpu_dr.io.damage import check_claim, check_same_size, reading
 from gpu_dr.io.images.pixels import pack_rows, to_grey, unpack_rows
 from gpu_dr.io.images.structure import Structure
 from gpu_dr.io.raw import read_at
@@ -77,7 +77,8 @@ class StoredFrames(FillingSource):
             or min(offsets[0], layout.row_padding) < 0
         ):
             raise ValueError(f"it claims {len(offsets)} frames of {layout.height} x {layout.width}")
-        check_claim(path, int(offsets[-1]) + layout.frame_bytes, os.stat(path).st_size)
+        self._file_size = os.stat(path).st_size
+        check_claim(path, int(offsets[-1]) + layout.frame_bytes, self._file_size)
         self.path, self.offsets, self.layout = path, offsets, layout
         self.shape = (len(offsets), layout.height, layout.width)
         self.dtype = layout.dtype.newbyteorder("=")
@@ -87,6 +88,7 @@ class StoredFrames(FillingSource):
 
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         with reading(self.path, "an image file"), open(self.path, "rb", buffering=0) as file:
+            check_same_size(self.path, self._file_size, os.fstat(file.fileno()).st_size)
             self._read(file, out, frames, points)
 
     def is_alike(self, path: str) -> bool:
