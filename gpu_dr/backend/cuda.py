@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 
 from gpu_dr.backend import first_use
 
@@ -10,7 +11,14 @@ NOT_INSTALLED = "CuPy is not installed (install the cuda12 or cuda13 extra)"
 
 def obstacle() -> str | None:
     """Why no GPU can be used, or None if one can."""
-    return driver_obstacle() or first_use.failure(describe())
+    return driver_obstacle() or _coarse_products() or first_use.failure(describe())
+
+
+def _coarse_products() -> str | None:
+    """A remembered pass of the kernels says nothing of this process's environment."""
+    if os.environ.get("CUPY_TF32", "0") != "0":
+        return "CUPY_TF32 is set, which rounds float32 products to three digits (unset it)"
+    return None
 
 
 @functools.cache

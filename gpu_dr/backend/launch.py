@@ -4,8 +4,8 @@ import functools
 import math
 import numbers
 import operator
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from gpu_dr.backend.kernel_source import COMPILER_OPTIONS, Parameter, Variant, s
 from gpu_dr.errors import DeviceError
 
 Extent: TypeAlias = int | Sequence[int]
+Step = TypeVar("Step")
 MAX_GRID = (2**31 - 1, 65_535, 65_535)
 _MAX_BLOCK = (1024, 1024, 64)
 _SHARED_BYTES_WITHOUT_ASKING = 48 * 1024
@@ -54,6 +55,22 @@ def launch(
     kernel.reserve_shared(operator.index(shared_bytes))
     if 0 not in grid:
         kernel.function(grid, block, checked, shared_mem=int(shared_bytes))
+
+
+def paced(steps: Iterable[Step]) -> Iterator[Step]:
+    """Keep a loop of launches one step ahead of the GPU, and no more.
+
+    The GPU never idles, and the host never waits so long that it would miss Ctrl-C.
+    """
+    import cupy
+
+    earlier = None
+    for step in steps:
+        yield step
+        queued = cupy.cuda.get_current_stream().record(cupy.cuda.Event(disable_timing=True))
+        if earlier is not None:
+            earlier.synchronize()
+        earlier = queued
 
 
 def shared_memory_limit() -> int:

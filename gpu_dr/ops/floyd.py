@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module
-from gpu_dr.backend.launch import launch
+from gpu_dr.backend.launch import launch, paced
 from gpu_dr.backend.stages import Stage
 from gpu_dr.backend.threads import spans
 
 PIVOTS = 64
 _GPU_TILE = {4: 128, 8: 64}  # by the size of a float
-_ROWS_AT_ONCE = 256
+_EDGES_AT_ONCE = 2**18
 
 
 def floyd_warshall(graph: Any, squared: bool, out: Array, running: Stage) -> None:
@@ -30,7 +30,7 @@ def floyd_warshall(graph: Any, squared: bool, out: Array, running: Stage) -> Non
 
         close, min_plus = floyd.close, floyd.min_plus
     _write_edges(graph, out)
-    for pivots in spans(n, PIVOTS):
+    for pivots in (iter if xp is np else paced)(spans(n, PIVOTS)):
         rows = xp.empty((pivots.stop - pivots.start, n), out.dtype)
         rows[:, : pivots.start] = out[: pivots.start, pivots].T
         rows[:, pivots.start :] = out[pivots, pivots.start :]
@@ -50,7 +50,7 @@ def _write_edges(graph: Any, out: Array) -> None:
     xp, n = array_module(out), len(out)
     out.fill(np.inf)
     flat = out.reshape(-1)
-    for rows in spans(n, _ROWS_AT_ONCE):
+    for rows in spans(n, _EDGES_AT_ONCE * n // max(1, graph.nnz)):
         starts = graph.indptr[rows.start : rows.stop + 1]
         edges = slice(starts[0], starts[-1])
         places = np.repeat(n * np.arange(rows.start, rows.stop), np.diff(starts))

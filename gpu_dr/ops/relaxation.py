@@ -12,12 +12,13 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from gpu_dr.backend.arrays import Array, array_module, is_on_gpu
-from gpu_dr.backend.launch import launch
+from gpu_dr.backend.launch import launch, paced
 from gpu_dr.backend.stages import Stage
 from gpu_dr.backend.threads import map_ahead, spans, thread_count
 
 _PACE = 0.3  # how far the horizon moves in a round, as a share of the longest edge at a node
 _NODES_A_TASK = 2**16
+_NODES_A_LAUNCH = 2**19  # for each block; a GPU that drives a screen ends kernels after two seconds
 
 
 class Walkable(NamedTuple):
@@ -101,10 +102,14 @@ def _on_gpu(
     spare_bytes -= sum(array.nbytes for array in graph)
     affordable = spare_bytes // (n * (lanes * out.itemsize + 12))
     blocks = max(1, min(-(-len(nodes) // lanes), processors, affordable))
-    launch(
-        "relaxation", "relax", blocks, 1024 if n > 2048 else 128,
-        *map(xp.asarray, (*graph, nodes, row_of_node[nodes])), len(nodes), bool(squared), out, n,
-        xp.empty((blocks, n, lanes), out.dtype), xp.empty((blocks, 3, n), np.uint32),
-        types={"real": out.dtype}, constants={"LANES": lanes},
-    )  # fmt: skip
-    running.done += len(out)
+    graph = Walkable(*map(xp.asarray, graph))
+    sources, rows = xp.asarray(nodes), xp.asarray(row_of_node[nodes])
+    scratch = xp.empty((blocks, n, lanes), out.dtype), xp.empty((blocks, 3, n), np.uint32)
+    for part in paced(spans(len(nodes), blocks * lanes * max(1, _NODES_A_LAUNCH // n))):
+        count = part.stop - part.start
+        launch(
+            "relaxation", "relax", blocks, 1024 if n > 2048 else 128,
+            *graph, sources[part], rows[part], count, bool(squared), out, n, *scratch,
+            types={"real": out.dtype}, constants={"LANES": lanes},
+        )  # fmt: skip
+        running.done += count

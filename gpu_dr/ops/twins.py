@@ -11,7 +11,8 @@ from gpu_dr.backend.threads import map_parallel, spans
 _SECONDS_TO_START_NUMBA = 0.4
 _SECONDS_TO_LOAD_A_TWIN = 0.01
 _SECONDS_A_TASK = 1e-3
-_MOST_TASKS = 256
+_ENOUGH_TASKS = 256
+_LONGEST_TASK = 0.1  # seconds; Ctrl-C is heard only between tasks
 _seconds_lost: defaultdict[str, float] = defaultdict(float)
 
 
@@ -29,7 +30,7 @@ def twin(name: str, seconds_saved: float) -> Any:
 
 def on_all_cores(function: Callable[[slice], Any], length: int, seconds: float) -> None:
     """Call `function` on slices that cover `range(length)`: about `seconds` of work in all."""
-    n_tasks = min(int(seconds / _SECONDS_A_TASK), _MOST_TASKS)
+    n_tasks = int(min(seconds / _SECONDS_A_TASK, max(_ENOUGH_TASKS, seconds / _LONGEST_TASK)))
     if n_tasks > 1:
         map_parallel(function, spans(length, -(-length // n_tasks)))
     else:

@@ -68,6 +68,13 @@ def test_a_gpu_that_fails_is_not_used(check, caplog, outcome):
     assert in_a_new_process() == "cuda"
 
 
+def test_tf32_products_are_refused_despite_a_pass(check, monkeypatch):
+    assert select_device().name == "cuda"
+    monkeypatch.setenv("CUPY_TF32", "1")
+    with pytest.raises(DeviceError, match="CUPY_TF32"):
+        select_device("cuda")
+
+
 def test_an_interrupted_check_is_no_pass(check):
     check.outcome = KeyboardInterrupt()
     with pytest.raises(KeyboardInterrupt):

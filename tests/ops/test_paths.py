@@ -10,6 +10,7 @@ from sklearn.neighbors import kneighbors_graph
 from gpu_dr.backend.arrays import is_on_gpu, to_host
 from gpu_dr.backend.device import select_device
 from gpu_dr.errors import InputError, MemoryLimitError
+from gpu_dr.ops import relaxation
 from gpu_dr.ops.paths import path_lengths, shortest_paths
 
 
@@ -89,6 +90,14 @@ def test_only_the_result_is_large(method):
     tracemalloc.stop()
     assert peak < 1.25 * found.nbytes
     assert_allclose(found[::97], csgraph.dijkstra(graph, indices=range(0, 2300, 97)), rtol=2e-6)
+
+
+def test_a_long_search_is_cut_into_launches(standin, monkeypatch):
+    monkeypatch.setattr(relaxation, "_NODES_A_LAUNCH", 1)
+    graph = neighbour_graph(np.random.default_rng(0).random((140, 2)))
+    found = path_lengths(graph, select_device("cuda"), np.float64)
+    assert standin.counts["launches"] == 3 and standin.counts["event_waits"] == 2
+    assert_allclose(found.get(), csgraph.dijkstra(graph), rtol=1e-14)
 
 
 def test_no_synchronisation_between_steps(standin):

@@ -7,7 +7,7 @@ from gpu_dr import __version__
 from gpu_dr.errors import DeviceError
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "h5py", "tifffile")
-_OPTIONAL = ("cupy", "cuml", "pylibraft", "dask")
+_OPTIONAL = ("cupy", "cuml", "cuvs", "pylibraft", "dask")
 
 
 def command() -> None:
@@ -15,6 +15,7 @@ def command() -> None:
     from gpu_dr.backend import cuda, first_use
     from gpu_dr.backend.device import select_device
     from gpu_dr.backend.memory import format_bytes
+    from gpu_dr.ops import rapids
 
     for label, text in _installed():
         _show(label, text)
@@ -31,6 +32,8 @@ def command() -> None:
     reason = obstacle or ("the GPU failed its check" if n_failed else None)
     device = select_device("cpu" if reason else "auto")
     _show("Device", f"{device.name}, because {reason or device.reason}")
+    for line in rapids.describe() if device.is_gpu else ["not used on the CPU"]:
+        _show("RAPIDS", line)
     _show("Budget", format_bytes(device.memory_limit))
     if n_failed:
         raise DeviceError(

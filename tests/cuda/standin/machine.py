@@ -107,6 +107,10 @@ class Machine:
             queue.clock[queue] += 1
             allocation.queue, allocation.tick = queue, queue.clock[queue]
 
+    def is_finished(self, allocation):
+        """Whether the host has waited for all work on some memory."""
+        return allocation.tick <= self._host_clock[allocation.queue]
+
     def is_pinned(self, address):
         return any(0 <= address - start < size for start, size in self.pinned.copy().items())
 
