@@ -1,10 +1,11 @@
 """How well a reduction did."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host
+from gpu_dr.backend.arrays import Array, array_module, beside, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.passes import Part, frame_parts, map_reduce
 from gpu_dr.backend.threads import map_parallel, spans
@@ -16,7 +17,8 @@ from gpu_dr.ops.snapshots import Snapshots
 from gpu_dr.ops.staging import block_bytes
 
 _MOST_ENTRIES = 4e8  # of the geodesic matrix, before its rows are sampled
-_CACHE_ENTRIES = 2**16
+_CACHE_ENTRIES, _GPU_ENTRIES = 2**16, 2**22
+_GEODESIC_BYTES = 2**29
 
 
 def reconstruction_error(
@@ -89,18 +91,18 @@ def _spectral_norms(pair: _Pair, device: Device) -> list[float]:
     return [largest(0), largest(1)]
 
 
-def residual_variance(geodesics: Any, z: Any, *, memory_limit: float | None = None) -> float:
+def residual_variance(
+    geodesics: Any, z: Any, *, device: str = "auto", memory_limit: float | None = None
+) -> float:
     """`1 - r²` between geodesic distances and distances in the coordinates `z`, over all pairs.
 
     Beyond 20,000 snapshots it is estimated from a sample of the rows, with a warning.
     """
     z = to_host(z).astype(np.float64)
-    return float(residual_variances(geodesics, [z], memory_limit)[0])
+    return float(residual_variances(geodesics, [z], select_device(device, memory_limit))[0])
 
 
-def residual_variances(
-    geodesics: Any, embeddings: list[np.ndarray], memory_limit: float | None = None
-) -> np.ndarray:
+def residual_variances(geodesics: Any, embeddings: list[np.ndarray], device: Device) -> np.ndarray:
     """The same for several embeddings, finding each geodesic only once."""
     n = len(geodesics)
     for z in embeddings:
@@ -115,25 +117,57 @@ def residual_variances(
             np.random.default_rng(0).choice(n, max(100, int(_MOST_ENTRIES / 4 / n)), False)
         )
         warn(f"The residual variance is an estimate from {len(rows):,} of {n:,} rows.")
-    centred = [z - z.mean(axis=0) for z in embeddings]
-    # With these factors one product gives the squared distances.
-    left = [np.column_stack([-2 * z, (z * z).sum(axis=1), np.ones(n)]) for z in centred]
-    right = [np.vstack([z.T, np.ones(n), (z * z).sum(axis=1)]) for z in centred]
-    sums = np.zeros((len(embeddings), 5))
-    for span in spans(len(rows), select_device("cpu", memory_limit).memory_limit // (32 * n)):
-        block, chosen = to_host(geodesics[rows[span]]), rows[span]
-
-        def add(band: slice, block: np.ndarray = block, chosen: np.ndarray = chosen) -> np.ndarray:
-            g = block[band].astype(np.float64).ravel()
-            own, result = (g.sum(), g @ g), []
-            for a, b in zip(left, right, strict=True):
-                d = np.sqrt(np.abs(a[chosen[band]] @ b)).ravel()
-                result.append((*own, d.sum(), d @ d, g @ d))
-            return np.array(result)
-
-        sums += sum(map_parallel(add, spans(len(block), _CACHE_ENTRIES // n)))
-    g, gg, d, dd, gd = sums.T / (len(rows) * (n - 1))  # the diagonal adds only zeros
+    geodesics = geodesics if hasattr(geodesics, "dtype") else np.asarray(geodesics)
+    pairs = _PairSums(embeddings, to_host(geodesics[:1])[0], len(rows) == n, device)
+    sums = np.zeros((len(embeddings), 6))
+    run, entries = (map, _GPU_ENTRIES) if device.is_gpu else (map_parallel, _CACHE_ENTRIES)
+    entries = min(entries, block_bytes(device) // 32)
+    for span in spans(len(rows), min(device.memory_limit // 4, _GEODESIC_BYTES) // (8 * n)):
+        block = device.put(geodesics[span if len(rows) == n else rows[span]])
+        add = partial(pairs.over, block, rows[span])
+        sums += sum(run(add, spans(len(block), entries // n)))
     if not np.isfinite(sums).all():
         raise InputError("The geodesics or coordinates hold NaN or infinity. Is the graph whole?")
+    _, g, gg, d, dd, gd = sums.T / np.maximum(sums[:, 0], 1)
     variances = (gg - g * g) * (dd - d * d)
-    return 1 - np.divide((gd - g * d) ** 2, variances, np.zeros_like(g), where=variances > 0)
+    squared = np.divide((gd - g * d) ** 2, variances, np.zeros_like(g), where=variances > 0)
+    return np.maximum(1 - squared, 0)
+
+
+class _PairSums:
+    """The sums over pairs that a correlation needs, in the precision of the geodesics."""
+
+    def __init__(
+        self, embeddings: list[np.ndarray], first_row: np.ndarray, all_rows: bool, device: Device
+    ) -> None:
+        self.dtype, self.all_rows = working_dtype(first_row.dtype), all_rows
+        # Neither a shift nor a scale changes a correlation, and these keep the sums small.
+        self.typical = float(first_row.mean(dtype=np.float64)) or 1.0
+        self.factors = []
+        for z in embeddings:
+            z = z - z.mean(axis=0)
+            z /= np.abs(z).max() or 1
+            norms, ones = (z * z).sum(axis=1), np.ones(len(z))
+            # One product of these two gives the squared distances.
+            left, right = np.column_stack([-2 * z, norms, ones]), np.vstack([z.T, ones, norms])
+            self.factors.append([device.put(f.astype(self.dtype, "C")) for f in (left, right)])
+
+    def over(self, block: Array, rows: np.ndarray, band: slice) -> np.ndarray:
+        xp, rows = array_module(block), rows[band]
+        if self.all_rows:  # each pair once
+            start, ignored = int(rows[0]), np.tril_indices(len(rows))
+        else:
+            start, ignored = 0, (np.arange(len(rows)), rows)
+        g = (block[band, start:] / self.typical - 1).astype(self.dtype, copy=False)
+        places = beside(g, ignored[0] * g.shape[1] + ignored[1])
+        g, d, rows = g.ravel(), xp.empty(g.shape, g.dtype), beside(g, rows)
+        g[places] = 0
+        ones, flat, sums = xp.ones(len(g), g.dtype), d.ravel(), []
+        for left, right in self.factors:
+            xp.matmul(left[rows], right[:, start:], out=d)
+            xp.sqrt(xp.abs(d, out=d), out=d)
+            flat[places] = 0
+            sums += [flat @ ones, flat @ flat, flat @ g]
+        own = [len(g) - len(places), float(g @ ones), float(g @ g)]
+        found = to_host(xp.stack(sums)).reshape(-1, 3)
+        return np.column_stack([np.tile(own, (len(found), 1)), found])

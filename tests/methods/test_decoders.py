@@ -5,16 +5,17 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.manifold._locally_linear import barycenter_weights
 
 import gpu_dr as dr
-from gpu_dr.methods.decoders.selection import time_folds
+from gpu_dr.methods.decoders.validation import time_folds
 from tests.methods.cases import assert_close, flat, make, manifold_methods, sheet
 
 
-def test_the_neighbour_decoder_is_the_papers(device):
+@pytest.mark.parametrize(("k", "reg"), [(10, 1e-6), (10, 1e-4), (30, 0.1), (2, 1e-3)])
+def test_the_neighbour_decoder_is_the_papers(k, reg, device):
     x = flat(sheet(60))
-    model = dr.Isomap(decoder=dr.NeighborDecoder(), device=device).fit(x)
+    model = dr.Isomap(decoder=dr.NeighborDecoder(k, reg), device=device).fit(x)
     z = model.embedding_
-    others = np.argsort(cdist(z, z))[:, 1:11]
-    expected = np.einsum("ij,ijk->ik", barycenter_weights(z, z, others, reg=1e-6), x[others])
+    others = np.argsort(cdist(z, z))[:, 1 : k + 1]
+    expected = np.einsum("ij,ijk->ik", barycenter_weights(z, z, others, reg=reg), x[others])
     assert_close(model.reconstruct(), expected, 1e-7)
 
 
@@ -46,10 +47,11 @@ def test_no_snapshot_decodes_from_itself(decoder, n):
     assert_close(rebuilt[:, :n].sum(axis=1), np.full(n, 1e-3), 1e-6)
 
 
-@pytest.mark.parametrize("method", ["KernelPCA", "Isomap", "LLE"])
-def test_auto_is_accurate_on_a_manifold_and_harmless_on_noise(method):
+# Kernel PCA's first two coordinates fold this sheet onto itself, which no decoder can undo.
+@pytest.mark.parametrize(("method", "size"), [("KernelPCA", 3), ("Isomap", 2), ("LLE", 2)])
+def test_auto_is_accurate_on_a_manifold_and_harmless_on_noise(method, size):
     x = sheet(400, noise=0)
-    assert -make(method, 2).fit(x[:350]).score(x[350:]) < 0.05
+    assert -make(method, size).fit(x[:350]).score(x[350:]) < 0.05
     noise = np.random.default_rng(0).standard_normal((300, 200))
     assert -make(method, 5).fit(noise[:250]).score(noise[250:]) < 1.01
 
@@ -89,3 +91,26 @@ def test_residual_variance_is_one_less_the_squared_correlation():
     expected = 1 - np.corrcoef(squareform(paths, checks=False), pdist(model.embedding_))[0, 1] ** 2
     for given in (paths, model.geodesics_):
         assert dr.residual_variance(given, model.embedding_) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_residual_variance_keeps_its_digits_where_distances_are_nearly_equal(dtype, device):
+    x = np.random.default_rng(0).standard_normal((300, 2000)) * np.geomspace(5, 1, 2000)
+    distances, z = pdist(x) * 1e12, x[:, :40] + 1e3
+    expected = 1 - np.corrcoef(distances, pdist(z))[0, 1] ** 2
+    found = dr.residual_variance(squareform(distances).astype(dtype), z, device=device)
+    assert found == pytest.approx(expected, abs=1e-4 if dtype == "f4" else 1e-9)
+
+
+def test_residual_variance_of_a_long_record_comes_from_a_sample(monkeypatch):
+    monkeypatch.setattr("gpu_dr.methods.metrics._MOST_ENTRIES", 10_000)
+    x = flat(sheet(400))
+    with pytest.warns(dr.GpuDrWarning, match="100 of 400 rows"):
+        found = dr.residual_variance(cdist(x, x), x[:, :2])
+    assert found == pytest.approx(1 - np.corrcoef(pdist(x), pdist(x[:, :2]))[0, 1] ** 2, abs=0.01)
+
+
+def test_the_choice_does_not_depend_on_the_units():
+    x = sheet(200, noise=0.2)
+    small, large = (dr.Isomap().fit(x * scale).reconstruct() for scale in (2.0**-20, 2.0**20))
+    assert_close(np.asarray(small) * 2.0**40, np.asarray(large), 1e-6)

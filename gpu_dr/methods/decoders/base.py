@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from gpu_dr.backend.device import Device
+from gpu_dr.methods.decoders.validation import Validation
+from gpu_dr.ops.local_weights import combine_rows
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,6 @@ class Mixture:
     features: np.ndarray | None = None
     indices: np.ndarray | None = None
     weights: np.ndarray | None = None
-
-
-@dataclass(frozen=True)
-class Fold:
-    train: np.ndarray
-    test: np.ndarray
 
 
 class Decoder(BaseEstimator, ABC):
@@ -44,30 +40,28 @@ class Decoder(BaseEstimator, ABC):
 
     @abstractmethod
     def mixture(self, z: np.ndarray, selves: np.ndarray | None = None) -> Mixture:
-        """`selves` names, for each row, a training snapshot that must have no share in it."""
+        """With `selves`, the rows are those training snapshots, and none has a share in itself."""
+
+    def neighbour_count(self, n: int, n_components: int) -> int:
+        """How many of `n` training snapshots it looks up for each row."""
+        return 0
 
     @property
     def is_settled(self) -> bool:
         """Whether no setting is left to validation."""
         return True
 
-    def validate(
-        self, z: np.ndarray, targets: np.ndarray, folds: list[Fold], device: Device
-    ) -> tuple[float, "Decoder"]:
+    def validate(self, trial: Validation) -> tuple[float, "Decoder"]:
         """The squared error on the folds' test rows, and this decoder with its settings settled."""
-        error = 0.0
-        for fold in folds:
-            mixture = self.fit(z[fold.train], device).mixture(z[fold.test])
+        z, targets, error = trial.z, trial.targets, 0.0
+        for fold in trial.folds:
+            mixture = self.fit(z[fold.train], trial.device).mixture(z[fold.test])
             error += ((self.apply(mixture, targets[fold.train]) - targets[fold.test]) ** 2).sum()
         return error, self
 
     def apply(self, mixture: Mixture, rows: np.ndarray) -> np.ndarray:
         """The mixture of short rows on the host that stand for the training snapshots."""
-        from scipy.sparse import csr_array
-
         result = 0 if mixture.features is None else mixture.features @ (self.shares_ @ rows)
         if mixture.indices is not None and mixture.weights is not None:
-            m, k = mixture.indices.shape
-            parts = mixture.weights.ravel(), mixture.indices.ravel(), np.arange(m + 1) * k
-            result = result + csr_array(parts, shape=(m, len(rows))) @ rows
+            result = result + combine_rows(rows, mixture.indices, mixture.weights)
         return np.asarray(result)

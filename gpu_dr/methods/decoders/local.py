@@ -10,11 +10,13 @@ from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.methods import checks
 from gpu_dr.methods.decoders.base import Decoder, Mixture
-from gpu_dr.ops.local_weights import barycentre_weights
+from gpu_dr.methods.decoders.validation import Validation
+from gpu_dr.ops.local_weights import barycentre_weights, combine_rows
 from gpu_dr.ops.nearest import PointIndex, without_self
 from gpu_dr.ops.neighbours import check_neighbour_count
 
 _LOCAL_ENTRIES = 2**22
+_LEAST_REG_IN_COORDINATES = 1e-4  # below it, the smaller system loses digits
 
 
 class _LocalDecoder(Decoder):
@@ -26,8 +28,11 @@ class _LocalDecoder(Decoder):
             checks.whole_number("The decoder's n_neighbors", self.n_neighbors)
         checks.positive_number("The decoder's reg", self.reg)
 
+    def neighbour_count(self, n: int, n_components: int) -> int:
+        return self.n_neighbors or max(1, min(3 * n_components + 4, n - 1))
+
     def fit(self, z: np.ndarray, device: Device) -> Self:
-        self.n_neighbors_ = self.n_neighbors or min(3 * z.shape[1] + 4, len(z) - 1)
+        self.n_neighbors_ = self.neighbour_count(*z.shape)
         check_neighbour_count(self.n_neighbors_, len(z), "The decoder's n_neighbors")
         self._z, self._index, self._device = z, PointIndex(z, device), device
         return self
@@ -37,13 +42,26 @@ class _LocalDecoder(Decoder):
         squared, indices = self._index.nearest(z, k + (selves is not None))
         if selves is not None:
             _, indices = without_self(squared, indices, selves)
-        weights = np.empty(indices.shape)
-        for rows in spans(len(z), _LOCAL_ENTRIES // (k * max(k, z.shape[1]))):
-            weights[rows] = self._weights(self._z[indices[rows]] - z[rows, None])
-        return Mixture(None, indices, weights)
+        return Mixture(None, indices, self._all_weights(self._z, indices, z, self._device))
+
+    def validate(self, trial: Validation) -> tuple[float, Decoder]:
+        z, targets, tested = trial.z, trial.targets, trial.tested
+        indices = trial.neighbours[:, : self.neighbour_count(trial.fewest, z.shape[1])]
+        weights = self._all_weights(z, indices, z[tested], trial.device)
+        return ((combine_rows(targets, indices, weights) - targets[tested]) ** 2).sum(), self
+
+    def _all_weights(
+        self, points: np.ndarray, indices: np.ndarray, queries: np.ndarray, device: Device
+    ) -> np.ndarray:
+        weights, k = np.empty(indices.shape), indices.shape[1]
+        for rows in spans(len(queries), _LOCAL_ENTRIES // (k * max(k, points.shape[1]))):
+            offsets = points.take(indices[rows], axis=0)
+            offsets -= queries[rows, None]
+            weights[rows] = self._weights(offsets, device)
+        return weights
 
     @abstractmethod
-    def _weights(self, offsets: np.ndarray) -> np.ndarray:
+    def _weights(self, offsets: np.ndarray, device: Device) -> np.ndarray:
         """From the neighbours' coordinates less the query's, (m, k, d), nearest first."""
 
 
@@ -63,8 +81,12 @@ class NeighborDecoder(_LocalDecoder):
         self.n_neighbors = n_neighbors
         self.reg = reg
 
-    def _weights(self, offsets: np.ndarray) -> np.ndarray:
-        offsets = self._device.put(offsets)
+    def _weights(self, offsets: np.ndarray, device: Device) -> np.ndarray:
+        _, k, d = offsets.shape
+        if d < k and self.reg >= _LEAST_REG_IN_COORDINATES:  # d unknowns for k (Woodbury)
+            weights = 1 - _damped_mix(offsets, np.ones(k) @ offsets, self.reg)
+            return weights / weights.sum(axis=1, keepdims=True)
+        offsets = device.put(offsets)
         return to_host(barycentre_weights(offsets @ offsets.transpose(0, 2, 1), self.reg))
 
 
@@ -82,10 +104,15 @@ class TaylorDecoder(_LocalDecoder):
         self.n_neighbors = n_neighbors
         self.reg = reg
 
-    def _weights(self, offsets: np.ndarray) -> np.ndarray:
-        steps, to_query = offsets[:, 1:] - offsets[:, :1], -offsets[:, 0, :, None]
-        normal = steps.transpose(0, 2, 1) @ steps
-        trace = np.trace(normal, axis1=1, axis2=2)
-        normal += self.reg * np.where(trace > 0, trace, 1)[:, None, None] * np.eye(steps.shape[2])
-        others = (steps @ np.linalg.solve(normal, to_query))[:, :, 0]
+    def _weights(self, offsets: np.ndarray, device: Device) -> np.ndarray:
+        others = _damped_mix(offsets[:, 1:] - offsets[:, :1], -offsets[:, 0], self.reg)
         return np.column_stack([1 - others.sum(axis=1), others])
+
+
+def _damped_mix(steps: np.ndarray, goals: np.ndarray, reg: float) -> np.ndarray:
+    """The least weights (m, k) with which `steps` (m, k, d) add up to `goals` (m, d)."""
+    normal = steps.transpose(0, 2, 1) @ steps
+    diagonal = np.einsum("mii->mi", normal)
+    trace = diagonal.sum(axis=1, keepdims=True)
+    diagonal += reg * np.where(trace > 0, trace, 1)
+    return (steps @ np.linalg.solve(normal, goals[:, :, None]))[:, :, 0]

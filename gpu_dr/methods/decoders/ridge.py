@@ -7,21 +7,27 @@ import scipy.linalg
 from scipy.spatial.distance import cdist
 
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.threads import map_parallel
 from gpu_dr.methods import checks
-from gpu_dr.methods.decoders.base import Decoder, Fold, Mixture
+from gpu_dr.methods.decoders.base import Decoder, Mixture
+from gpu_dr.methods.decoders.validation import Validation
 
 _SHARPNESSES = (0.03, 0.15, 0.6, 3.0, 15.0, 75.0)  # gamma times the coordinates' total variance
 _ALPHAS = (1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 0.5, 3.0, 100.0)
-_MOST_VALIDATED = 4096
+_FIRST_TRIED = 2
+_FEW_CENTRES = 64
+_WORTH_ALL_CENTRES = 0.4  # the share of the energy that a few centres leave
 _PIVOT_FLOOR = 1e-10
+_LEAST_RIDGE = 1e-15  # of the trace: rounding
 
 
 class _Regression(Decoder):
     def _set_shares(self, features: np.ndarray) -> None:
         """Features are scaled so that their own transpose gives the coefficients."""
         n = len(features)
-        self.shares_ = np.vstack([(features - features.mean(axis=0)).T, np.full(n, 1 / n)])
+        self._means = np.append(features.mean(axis=0), 1 - 1 / n)
+        self.shares_ = np.empty((len(self._means), n), order="F")
+        np.subtract(features, self._means[:-1], out=self.shares_[:-1].T)
+        self.shares_[-1] = 1 / n
 
 
 class LinearDecoder(_Regression):
@@ -77,64 +83,68 @@ class KernelRidgeDecoder(_Regression):
         device.require(n_bytes, "The kernel ridge decoder", "lower its n_centers")
         self._centres, transform = _kernel_basis(z, self.gamma, self.n_centers)
         features = _kernel(z, self._centres, self.gamma) @ transform
-        energies, axes = np.linalg.eigh(features.T @ features)
-        axes /= np.sqrt(np.maximum(energies, 0) + self.alpha)
+        normal = features.T @ features
+        normal[np.diag_indices_from(normal)] += max(self.alpha, _LEAST_RIDGE * normal.trace())
+        axes = _inverse_triangle(np.linalg.cholesky(normal).T)
         self._transform, self.needs_float64 = transform @ axes, self.alpha < 1e-3
         self._set_shares(features @ axes)
         return self
 
     def mixture(self, z: np.ndarray, selves: np.ndarray | None = None) -> Mixture:
         assert self.gamma is not None and self.shares_ is not None
-        features = _kernel(z, self._centres, self.gamma) @ self._transform
-        features = np.column_stack([features, np.ones(len(z))])
         if selves is None:
-            return Mixture(features)
+            features = _kernel(z, self._centres, self.gamma) @ self._transform
+            return Mixture(np.column_stack([features, np.ones(len(z))]))
+        shares = self.shares_.T[selves]
+        features = shares + self._means
         # Taking out a snapshot's own share and rescaling the rest is the fit without it.
-        own = np.einsum("ij,ji->i", features, self.shares_[:, selves])[:, None]
-        return Mixture(features / (1 - own), selves[:, None], -own / (1 - own))
+        own = np.einsum("ij,ij->i", features, shares)[:, None]
+        features /= 1 - own
+        return Mixture(features, selves[:, None], -own / (1 - own))
 
-    def validate(
-        self, z: np.ndarray, targets: np.ndarray, folds: list[Fold], device: Device
-    ) -> tuple[float, Decoder]:
-        variance = z.var(axis=0).sum()
+    def validate(self, trial: Validation) -> tuple[float, Decoder]:
+        """Search with a few centres. More change the choice only where those explain much."""
+        variance = trial.z.var(axis=0).sum() or 1
         gammas = [self.gamma] if self.gamma else [value / variance for value in _SHARPNESSES]
-        alphas = [self.alpha] if self.alpha else _ALPHAS
-        best: tuple[float, float, float] = (np.inf, gammas[0], alphas[-1])
-        for pair in (gammas[i : i + 2] for i in range(0, len(gammas), 2)):
-            errors = map_parallel(lambda g: self._errors(z, targets, folds, g, alphas), pair)
-            for gamma, row in zip(pair, errors, strict=True):
-                best = min(best, *((error, gamma, a) for error, a in zip(row, alphas, strict=True)))
-            if min(errors[-1]) > best[0]:  # past the best width
-                break
-        return best[0], KernelRidgeDecoder(float(best[1]), best[2], self.n_centers)
+        few = min(_FEW_CENTRES, self.n_centers)
+        error, place, alpha = self._descend(trial, gammas, min(_FIRST_TRIED, len(gammas) - 1), few)
+        if few < min(self.n_centers, len(trial.z)) and error < _WORTH_ALL_CENTRES * trial.energy:
+            error, place, alpha = self._descend(trial, gammas, place, self.n_centers)
+        return error, KernelRidgeDecoder(float(gammas[place]), alpha, self.n_centers)
 
-    def _errors(
-        self,
-        z: np.ndarray,
-        targets: np.ndarray,
-        folds: list[Fold],
-        gamma: float,
-        alphas: list[float] | tuple[float, ...],
-    ) -> np.ndarray:
-        centres, transform = _kernel_basis(z, gamma, self.n_centers)
-        errors = np.zeros(len(alphas))
-        for fold in folds:
-            train = fold.train
-            if len(train) > _MOST_VALIDATED:
-                train = np.random.default_rng(0).choice(train, _MOST_VALIDATED, replace=False)
-            features, tested = (
-                _kernel(z[r], centres, gamma) @ transform for r in (train, fold.test)
-            )
-            mean = targets[train].mean(axis=0)
-            energies, axes = np.linalg.eigh(features.T @ features)
-            loadings = axes.T @ (features.T @ (targets[train] - mean))
-            tested, wanted = tested @ axes, targets[fold.test] - mean
-            # The squared error is a quadratic in each axis's gain, so every alpha comes cheap.
-            gains = 1 / (np.maximum(energies, 0) + np.array(alphas)[:, None])
-            linear = ((tested.T @ wanted) * loadings).sum(axis=1)
-            quadratic = (tested.T @ tested) * (loadings @ loadings.T)
-            errors += (wanted**2).sum() - 2 * gains @ linear + ((gains @ quadratic) * gains).sum(1)
-        return errors
+    def _descend(
+        self, trial: Validation, gammas: list[float], start: int, n_centres: int
+    ) -> tuple[float, int, float]:
+        """Step along `gammas` while the error falls. Gives it, the place reached, and alpha."""
+        alphas = np.array([self.alpha] if self.alpha else _ALPHAS)
+
+        def attempt(place: int) -> tuple[float, int, float]:
+            errors = _errors(trial, gammas[place], alphas, n_centres)
+            return errors.min(), place, float(alphas[errors.argmin()])
+
+        best = attempt(start)
+        for step in (-1, 1):
+            while 0 <= best[1] + step < len(gammas) and (found := attempt(best[1] + step)) < best:
+                best = found
+            if best[1] != start:
+                break
+        return best
+
+
+def _errors(trial: Validation, gamma: float, alphas: np.ndarray, n_centres: int) -> np.ndarray:
+    centres, transform = _kernel_basis(trial.z, gamma, n_centres)
+    z, folds = trial.regression_cases
+    all_features, errors = _kernel(z, centres, gamma) @ transform, np.zeros(len(alphas))
+    for train, known, test, wanted in folds:
+        features = all_features[train]
+        energies, axes = np.linalg.eigh(features.T @ features)
+        loadings, tested = axes.T @ (features.T @ known), all_features[test] @ axes
+        # The squared error is a quadratic in each axis's gain, so every alpha comes cheap.
+        gains = 1 / (np.maximum(energies, 0) + alphas[:, None])
+        linear = ((tested.T @ wanted) * loadings).sum(axis=1)
+        quadratic = (tested.T @ tested) * (loadings @ loadings.T)
+        errors += (wanted**2).sum() - 2 * gains @ linear + ((gains @ quadratic) * gains).sum(1)
+    return errors
 
 
 def _kernel(z: np.ndarray, centres: np.ndarray, gamma: float) -> np.ndarray:
@@ -147,6 +157,8 @@ def _kernel_basis(z: np.ndarray, gamma: float, count: int) -> tuple[np.ndarray, 
     """Centres, and the map from the kernel at them to features whose products are the kernel."""
     drawn = z[np.sort(np.random.default_rng(0).permutation(len(z))[:count])]
     factor, order, rank, _ = scipy.linalg.lapack.dpstrf(_kernel(drawn, drawn, gamma), _PIVOT_FLOOR)
-    return drawn[order[:rank] - 1], scipy.linalg.solve_triangular(
-        factor[:rank, :rank], np.eye(rank)
-    )
+    return drawn[order[:rank] - 1], _inverse_triangle(factor[:rank, :rank])
+
+
+def _inverse_triangle(upper: np.ndarray) -> np.ndarray:
+    return np.triu(scipy.linalg.lapack.dtrtri(upper)[0])

@@ -6,16 +6,16 @@ import numpy as np
 from sklearn.base import clone
 
 from gpu_dr.errors import InputError
-from gpu_dr.methods.decoders.base import Decoder, Fold
+from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.local import NeighborDecoder, TaylorDecoder
 from gpu_dr.methods.decoders.ridge import KernelRidgeDecoder, LinearDecoder
+from gpu_dr.methods.decoders.validation import Validation
 from gpu_dr.ops.snapshots import Snapshots
 
 DECODERS: dict[str, type[Decoder]] = {
     kind.name: kind for kind in (NeighborDecoder, TaylorDecoder, KernelRidgeDecoder, LinearDecoder)
 }
-_FOLDS, _BLOCKS = 3, 18
-_MOST_TESTED = 400  # rows a fold
+SKETCH_SIZE = 64  # candidates meet the same random directions, so a few rank them well
 
 
 def candidates_for(decoder: Any, n_components: int) -> list[Decoder]:
@@ -33,30 +33,25 @@ def candidates_for(decoder: Any, n_components: int) -> list[Decoder]:
     )
 
 
-def time_folds(n: int) -> list[Fold]:
-    """Blocks of time take turns as the test set. Snapshots next to a tested block would leak,
-    so they are kept out of its training set."""
-    times = np.arange(n)
-    blocks = min(n, _BLOCKS)
-    turn, guard = times * blocks // n % _FOLDS, n // (10 * blocks)
-    folds = []
-    for tested in (turn == fold for fold in range(min(n, _FOLDS))):
-        counts = np.concatenate([[0], np.cumsum(tested)])
-        near = counts[np.minimum(times + guard + 1, n)] > counts[np.maximum(times - guard, 0)]
-        test = np.random.default_rng(0).permutation(times[tested])[:_MOST_TESTED]
-        folds.append(Fold(times[~near], np.sort(test)))
-    return folds
-
-
 def choose_decoder(candidates: list[Decoder], z: np.ndarray, data: Snapshots) -> Decoder:
     """The candidate with the least held-out error, unfitted and with every setting settled."""
-    if len(candidates) == 1 and candidates[0].is_settled:
+    if not needs_validation(candidates):
         return clone(candidates[0])
-    folds, targets = time_folds(len(z)), data.sketch()
-    fewest = min(len(fold.train) for fold in folds)
+    return best_decoder(candidates, z, data.sketch(SKETCH_SIZE))
+
+
+def needs_validation(candidates: list[Decoder]) -> bool:
+    return len(candidates) > 1 or not candidates[0].is_settled
+
+
+def best_decoder(candidates: list[Decoder], z: np.ndarray, sketch: np.ndarray) -> Decoder:
+    """The same from the snapshots' sketch, with no pass over them."""
+    trial = Validation(z, sketch)
+    counts = [candidate.neighbour_count(trial.fewest, z.shape[1]) for candidate in candidates]
+    trial.n_neighbors = max(count for count in [0, *counts] if count < trial.fewest)
     results = [
-        clone(candidate).validate(z, targets, folds, data.device)
-        for candidate in candidates
-        if not candidate.is_settled or (getattr(candidate, "n_neighbors", 0) or 1) < fewest
+        clone(candidate).validate(trial)
+        for candidate, count in zip(candidates, counts, strict=True)
+        if count < trial.fewest
     ]
     return clone(min(results, key=lambda result: result[0])[1])

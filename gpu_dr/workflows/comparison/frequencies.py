@@ -1,0 +1,44 @@
+"""Power spectra, and the main frequency of each coordinate."""
+
+from typing import Any
+
+import numpy as np
+
+_SEGMENT = 512
+_FINER = 16  # zero padding, to place a peak between the bins
+END_SHARE = 0.2
+_PARTS = ("", "_at_start", "_at_end")
+
+
+def power_spectrum(
+    series: np.ndarray, dt: float, padding: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies above 0, and Welch's one-sided density of each column of `series`."""
+    length = min(len(series), max(128, min(_SEGMENT, len(series) // 8)))
+    window = np.hanning(length + 1)[:-1]
+    segments = np.lib.stride_tricks.sliding_window_view(series, length, axis=0)
+    segments = segments[:: length - length // 2]
+    segments = (segments - segments.mean(axis=-1, keepdims=True)) * window
+    power = sum(np.abs(np.fft.rfft(segment, padding * length)) ** 2 for segment in segments)
+    density = np.moveaxis(power, -1, 0)[1:] * (2 * dt / (len(segments) * window @ window))
+    if padding * length % 2 == 0:  # the highest frequency has no mirror image
+        density[-1] /= 2
+    return np.fft.rfftfreq(padding * length, dt)[1:], density
+
+
+def main_frequencies(
+    z: np.ndarray, dt: float | None, length: float | None, speed: np.ndarray | None
+) -> list[dict[str, Any]]:
+    """For each column: over the record, its first fifth and its last. `speed` is a series."""
+    rows: list[dict[str, Any]] = [{"coordinate": f"z{i + 1}"} for i in range(z.shape[1])]
+    strouhal: list[dict[str, Any]] = [{} for _ in rows]
+    end = max(4, round(END_SHARE * len(z)))
+    for suffix, part in zip(_PARTS, (slice(None), slice(end), slice(-end, None)), strict=True):
+        frequencies, density = power_spectrum(z[part], dt or 1, _FINER)
+        for row, numbers, peak in zip(rows, strouhal, density.argmax(axis=0), strict=True):
+            # A peak within the window's own width of 0 is a drift, and no oscillation.
+            found = float(frequencies[peak]) if peak >= 2 * _FINER else None
+            row[f"frequency{suffix}"] = found
+            if length is not None and speed is not None:
+                numbers[f"strouhal{suffix}"] = found and found * length / float(speed[part].mean())
+    return [row | numbers for row, numbers in zip(rows, strouhal, strict=True)]

@@ -1,0 +1,92 @@
+"""What the report's pictures show, gathered while the data is at hand."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.arrays import to_host
+from gpu_dr.io.stack import Metadata
+from gpu_dr.methods.pod import POD
+from gpu_dr.workflows.comparison.frequencies import power_spectrum
+from gpu_dr.workflows.comparison.probes import Plane, liveliest_points, series_at
+from gpu_dr.workflows.comparison.residuals import Residual
+from gpu_dr.workflows.comparison.settings import Variant
+from gpu_dr.workflows.comparison.sweep import Sweep
+
+_SPECTRUM_MODES, _SHOWN_MODES = 20, 6
+
+
+@dataclass(frozen=True)
+class View:
+    """One method, with its best setting at the size that is shown."""
+
+    row: dict[str, Any]
+    embedding: np.ndarray  # at the largest size
+    snapshot: np.ndarray  # decoded by the model that never saw it
+    spectra: np.ndarray  # (frequencies, probes), decoded by the model of all snapshots
+
+    @property
+    def title(self) -> str:
+        return Variant.of(self.row).title
+
+
+@dataclass(frozen=True)
+class Portrait:
+    metadata: Metadata
+    plane: Plane
+    energy_shares: np.ndarray
+    modes: np.ndarray
+    frame: int  # which held-out snapshot is shown
+    snapshot: np.ndarray
+    probes: list[int]
+    frequencies: np.ndarray
+    spectra: np.ndarray
+    views: dict[str, View]
+
+
+def portray(
+    sweep: Sweep, rows: list[dict[str, Any]], size: int, probes: list[int] | None
+) -> Portrait:
+    data, stack = sweep.data, sweep.data.original
+    pod, plane = POD(), Plane.of(stack.shape[1:], stack.metadata)
+    sweep.whole.embed(pod, max(_SPECTRUM_MODES, *sweep.settings.n_components))
+    shares, modes = to_host(pod.explained_variance_ratio_), to_host(pod.modes_)
+    probes = probes or liveliest_points(np.einsum("i,i...,i...", shares, modes, modes), plane)
+    series, dt = series_at(probes, plane, data), stack.dt or 1
+    frequencies, spectra = power_spectrum(series, dt)
+    test = sweep.held_out.fold.test
+    place = int(np.argsort(data.norms[test])[len(test) // 2])  # of middling energy
+
+    chosen, mixes, decoded_spectra = _best_rows(rows, size), [], []
+    for row in chosen:
+        whole, held_out = (_residual(sweep, trial, row) for trial in sweep.trials)
+        decoded = series + whole.applied_to(series.reshape(data.n, -1)).reshape(series.shape)
+        decoded_spectra.append(power_spectrum(decoded, dt)[1].sum(axis=-1))
+        mixes.append(held_out.row(place, data.n))
+        mixes[-1][test[place]] += 1
+    snapshots = to_host(data.space.restore(data.combine(np.array(mixes))))
+    views = {
+        row["method"]: View(
+            row, sweep.outcomes[Variant.of(row)][sweep.whole].embedding.fitted, *pictures
+        )
+        for row, *pictures in zip(chosen, snapshots, decoded_spectra, strict=True)
+    }
+    return Portrait(
+        *(stack.metadata, plane, shares, modes[:_SHOWN_MODES].copy()),
+        *(int(test[place]), stack[int(test[place])]),
+        *(probes, frequencies, spectra.sum(axis=-1), views),
+    )
+
+
+def _best_rows(rows: list[dict[str, Any]], size: int) -> list[dict[str, Any]]:
+    def rank(row: dict[str, Any]) -> tuple[int, float]:
+        return abs(row["n_components"] - size), row["held_out_error"]
+
+    methods = dict.fromkeys(row["method"] for row in rows)
+    return [min((row for row in rows if row["method"] == name), key=rank) for name in methods]
+
+
+def _residual(sweep: Sweep, trial: Any, row: dict[str, Any]) -> Residual:
+    outcome, size = sweep.outcomes[Variant.of(row)][trial], row["n_components"]
+    return trial.residual(outcome.embedding, size, outcome.scores[size].decoder)

@@ -1,0 +1,121 @@
+"""What a comparison is asked to try."""
+
+import numbers
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.device import Device
+from gpu_dr.errors import InputError
+from gpu_dr.io.stack import Stack
+from gpu_dr.methods import checks
+from gpu_dr.methods.base import Reduction
+from gpu_dr.methods.catalogue import method_named
+from gpu_dr.methods.decoders.base import Decoder
+from gpu_dr.methods.decoders.ridge import LinearDecoder
+from gpu_dr.methods.decoders.selection import candidates_for
+from gpu_dr.methods.decoders.validation import Fold, apart_from
+from gpu_dr.methods.kernel_embedding import check_landmarks
+from gpu_dr.methods.memory import require_matrix
+
+TITLES = {"pod": "POD", "mds": "MDS", "kpca": "Kernel PCA", "isomap": "Isomap", "lle": "LLE"}
+_MOST_BLOCKS, _SNAPSHOTS_A_BLOCK = 6, 40
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A method with one value of the setting that is swept."""
+
+    method: str
+    n_neighbors: int | None = None
+    kernel_floor: float | None = None
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> "Variant":
+        return cls(row["method"], row["n_neighbors"], row["kernel_floor"])
+
+    @property
+    def title(self) -> str:
+        if self.kernel_floor is not None:
+            return f"{TITLES[self.method]} (floor {self.kernel_floor:g})"
+        return TITLES[self.method] + (f" (k = {self.n_neighbors})" if self.n_neighbors else "")
+
+
+@dataclass(frozen=True)
+class Settings:
+    n_components: tuple[int, ...]
+    methods: tuple[str, ...]
+    n_neighbors: tuple[int, ...]
+    kernel_floor: tuple[float, ...]
+    n_landmarks: int | None
+    decoder: str | Decoder
+    held_out: float
+    gap: int | None
+
+    def variants(self) -> Iterator[Variant]:
+        for method in self.methods:
+            if method == "kpca":
+                yield from (Variant(method, kernel_floor=floor) for floor in self.kernel_floor)
+            elif method in ("isomap", "lle"):
+                yield from (Variant(method, n_neighbors=k) for k in self.n_neighbors)
+            else:
+                yield Variant(method)
+
+    def model(self, variant: Variant, device: Device) -> Reduction:
+        model = method_named(variant.method)(device=device.name, memory_limit=device.memory_limit)
+        wanted = vars(variant) | {"n_landmarks": self.n_landmarks}
+        return model.set_params(**{key: wanted[key] for key in wanted.keys() & model.get_params()})
+
+    def decoders(self, variant: Variant, size: int) -> list[Decoder]:
+        if variant.method == "pod" or (variant.method == "mds" and self.decoder == "auto"):
+            return [LinearDecoder()]  # of POD's coordinates, it gives the modes
+        return candidates_for(self.decoder, size)
+
+    def gap_for(self, n: int) -> int:
+        return max(1, n // 100) if self.gap is None else self.gap
+
+    def split(self, n: int) -> Fold:
+        """Blocks spread evenly over the record are held out, with a gap on each side."""
+        count = int(np.clip(n // _SNAPSHOTS_A_BLOCK, 1, _MOST_BLOCKS))
+        length, tested = max(1, round(self.held_out * n / count)), np.zeros(n, bool)
+        for block in range(count):
+            start = max(0, round((block + 0.5) * n / count - length / 2))
+            tested[start : start + length] = True
+        return Fold(apart_from(tested, self.gap_for(n)), np.flatnonzero(tested))
+
+    def check(self, stack: Stack, device: Device) -> None:
+        """Refuse what cannot work, before any data is read."""
+        for size in self.n_components:
+            checks.whole_number("n_components", size)
+        for k in self.n_neighbors:
+            checks.whole_number("n_neighbors", k)
+        for floor in self.kernel_floor:
+            checks.positive_number("kernel_floor", floor, below=1)
+        checks.positive_number("held_out", self.held_out, below=1)
+        if self.gap is not None:
+            checks.whole_number("gap", self.gap, least=0)
+        check_landmarks(self.n_landmarks, max(self.n_components))
+        for candidate in candidates_for(self.decoder, 1):
+            candidate.check()
+        for method in self.methods:
+            method_named(method)
+            if method in ("kpca", "isomap"):
+                require_matrix(TITLES[method], stack, device, self.n_landmarks)
+        left, k = len(self.split(len(stack)).train), max(self.n_neighbors)
+        if left <= max(k, 2):
+            raise InputError(
+                f"Holding out blocks of time leaves {left} of the {len(stack)} snapshots to fit "
+                f"on, too few for n_neighbors={k}. Use more snapshots, or lower n_neighbors, "
+                "held_out or gap; and check that snapshots lie along the first axis."
+            )
+
+
+def one_or_several(name: str, values: Any) -> tuple[Any, ...]:
+    """Distinct values in the order given, as Python's own types."""
+    several = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    plain = [value.item() if isinstance(value, np.generic) else value for value in several]
+    if not plain or not all(isinstance(value, numbers.Real | str) for value in plain):
+        raise InputError(f"{name} takes one value or a flat list of them, not {values!r}.")
+    return tuple(dict.fromkeys(v.lower() if isinstance(v, str) else v for v in plain))

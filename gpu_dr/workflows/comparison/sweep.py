@@ -1,0 +1,142 @@
+"""Every variant at every size."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.arrays import working_dtype
+from gpu_dr.backend.stages import stage
+from gpu_dr.errors import GpuDrWarning, InputError, warn
+from gpu_dr.methods import checks
+from gpu_dr.methods.geodesics import Geodesics
+from gpu_dr.methods.metrics import residual_variances
+from gpu_dr.ops.graph import neighbour_graph
+from gpu_dr.ops.neighbours import nearest_neighbours
+from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.workflows.comparison.settings import Settings, Variant
+from gpu_dr.workflows.comparison.trial import Embedding, Score, Trial
+
+_ALWAYS_GRAM = 3000
+_MATRICES_AT_ONCE = 4  # the Gram matrix, its training part, a kernel, and room for blocks
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One variant in one trial."""
+
+    embedding: Embedding
+    scores: dict[int, Score]
+
+
+class Sweep:
+    """`whole` is fitted on all snapshots, and `held_out` never sees the blocks it is tested on."""
+
+    def __init__(self, data: Snapshots, settings: Settings) -> None:
+        self.data, self.settings = data, settings
+        self.notes: list[str] = []
+        self.whole, self.held_out = Trial(data), Trial(data, settings.split(data.n))
+        self.outcomes: dict[Variant, dict[Trial, Outcome]] = {}
+
+    def run(self) -> list[dict[str, Any]]:
+        """A row for each variant and size."""
+        with stage("read and prepare"), self.noting():
+            self._prepare()
+        for variant in self.settings.variants():
+            with stage(variant.title), self.noting(f"{variant.title}: "):
+                self.outcomes[variant] = {self.whole: self._outcome(variant, self.whole)}
+                self._report_sizes(self.outcomes[variant][self.whole].embedding)
+            name = f"{variant.title}, held out"
+            with stage(name), self.noting(f"{name}: "):
+                self.outcomes[variant][self.held_out] = self._outcome(variant, self.held_out)
+        cases = [
+            (variant, size)
+            for variant, outcomes in self.outcomes.items()
+            for size in outcomes[self.whole].scores
+            if size in outcomes[self.held_out].scores
+        ]
+        if not cases:
+            raise InputError(
+                f"The data has fewer than {min(self.settings.n_components)} components. "
+                "Let n_components start at 1."
+            )
+        with stage("residual variance"), self.noting():
+            variances = self._residual_variances(cases)
+        return [self._row(*case, value) for case, value in zip(cases, variances, strict=True)]
+
+    @contextmanager
+    def noting(self, prefix: str = "") -> Iterator[None]:
+        """Our warnings are kept for the report, and each is passed on once, with its source."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", GpuDrWarning)
+            yield
+        for found in caught:
+            if not issubclass(found.category, GpuDrWarning):
+                warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
+            elif not any(note.endswith(str(found.message)) for note in self.notes):
+                self.notes.append(f"{prefix}{found.message}")
+                warn(self.notes[-1])
+
+    def _prepare(self) -> None:
+        data, settings = self.data, self.settings
+        n_bytes = _MATRICES_AT_ONCE * data.gram_dtype.itemsize * data.n**2
+        needed = "kpca" in settings.methods and settings.n_landmarks is None
+        cheap = data.n <= max(data.p, _ALWAYS_GRAM)
+        data.shared = n_bytes <= data.device.memory_limit and (needed or cheap)
+        if data.shared:
+            data.gram()
+        data.check()
+        data.report_gaps()
+
+    def _outcome(self, variant: Variant, trial: Trial) -> Outcome:
+        settings = self.settings
+        embedding = trial.embed(
+            settings.model(variant, self.data.device), max(settings.n_components)
+        )
+        sizes = [size for size in sorted(settings.n_components) if size <= embedding.size]
+        if len(sizes) < len(settings.n_components):
+            warn(f"Only {embedding.size} components are available. Larger sizes are left out.")
+        with stage("decoders and errors"):
+            scores = trial.scores(embedding, {r: settings.decoders(variant, r) for r in sizes})
+        return Outcome(embedding, dict(zip(sizes, scores, strict=True)))
+
+    def _report_sizes(self, embedding: Embedding) -> None:
+        for size in self.settings.n_components:
+            if size < embedding.size:
+                checks.report_tie(embedding.eigenvalues[:size], embedding.eigenvalues[size])
+
+    def _residual_variances(self, cases: list[tuple[Variant, int]]) -> list[float]:
+        """All against one graph, so that they can be compared."""
+        data = self.data
+        graph = neighbour_graph(data, *nearest_neighbours(data, self.settings.n_neighbors[0]))
+        embeddings = [self.outcomes[v][self.whole].embedding.fitted[:, :size] for v, size in cases]
+        geodesics = Geodesics(graph, data.device, data.dtype)
+        return residual_variances(geodesics, embeddings, data.device).tolist()
+
+    def _row(self, variant: Variant, size: int, residual_variance: float) -> dict[str, Any]:
+        score, held_out = (self.outcomes[variant][t].scores[size] for t in self.trials)
+        return {
+            "method": variant.method,
+            "n_components": size,
+            "error": score.error,
+            "held_out_error": held_out.error,
+            "residual_variance": residual_variance,
+            "stored_bytes": self._stored_bytes(variant, size),
+            "n_neighbors": variant.n_neighbors,
+            "kernel_floor": variant.kernel_floor,
+            "decoder": " ".join(repr(score.decoder).split()),
+        }
+
+    @property
+    def trials(self) -> tuple[Trial, Trial]:
+        return self.whole, self.held_out
+
+    def _stored_bytes(self, variant: Variant, size: int) -> int:
+        """The coordinates; and POD's modes and mean, or the snapshots that a decoder mixes."""
+        stack = self.data.original
+        itemsize = np.dtype(working_dtype(stack.dtype)).itemsize
+        rest = (size + 1) * stack.n_points * itemsize if variant.method == "pod" else stack.nbytes
+        return size * len(stack) * itemsize + rest
