@@ -1,14 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Python compiles the modules that it imports, which are few of those installed.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
+# Whatever environment is there, for the targets that install nothing.
+ANY_PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 
-.PHONY: demo test lint bench gpu-check
+.PHONY: demo dev test lint docs dist bench publish gpu-check
 
 demo: $(VENV)/base
 	$(BIN)/gpu-dr demo -o out/demo --overwrite
 
+dev: $(VENV)/dev
+
+# Each core has a pytest worker already, so more BLAS threads would only spin.
 test: $(VENV)/dev
-	$(BIN)/pytest -n auto --maxprocesses 8
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(TESTS)
 
 lint: $(VENV)/dev
 	$(BIN)/ruff check .
@@ -16,21 +23,29 @@ lint: $(VENV)/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/dev
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build --strict
+
+dist: $(VENV)/dev
+	$(BIN)/python -m build --no-isolation
+
 # Settings that pin BLAS to an older processor would slow our code and its peers unequally.
 bench: $(VENV)/bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench $(SUITES)
 
-# Installs nothing, so that it works offline: it uses the environment that is there.
+publish:
+	$(ANY_PYTHON) -m bench.publish
+
 gpu-check:
-	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m tests.cuda.gpu_check
+	$(ANY_PYTHON) -m tests.cuda.gpu_check
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/base: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) .
 	touch $@
 
 $(VENV)/dev $(VENV)/bench: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$(@F)]'
+	$(INSTALL) '.[$(@F)]'
 	touch $@

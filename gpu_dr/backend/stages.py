@@ -1,12 +1,15 @@
 """Named stages of a job: NVTX ranges, and progress for whoever listens."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Protocol
 
-import nvtx
+_HAS_NVTX = sys.platform != "darwin"  # macOS has no CUDA, and no wheel of nvtx
+if _HAS_NVTX:
+    import nvtx
 
 
 @dataclass(eq=False)
@@ -46,7 +49,7 @@ def stage(name: str, total: float | None = None, flops: float = 0) -> Iterator[S
     for listener in listeners:
         listener.started(running)
     try:
-        with nvtx.annotate(name, domain="gpu_dr"):
+        with nvtx.annotate(name, domain="gpu_dr") if _HAS_NVTX else nullcontext():
             yield running
     finally:
         for listener in listeners:

@@ -36,14 +36,14 @@ def build_app() -> Any:
     add_commands(app, commands)
     group: Any = typer.main.get_command(app)
     group.commands = dict(sorted(group.commands.items()))
-    for command in _below(group):
+    for command in commands_below(group):
         command.short_help = (command.help or "").partition("\n\n")[0]  # wrapped, not cut short
         if command.callback:
             add_shared_options(command)
     return group
 
 
-def _below(group: Any) -> Iterator[Any]:
+def commands_below(group: Any) -> Iterator[Any]:
     for command in getattr(group, "commands", {}).values():
         yield command
-        yield from _below(command)
+        yield from commands_below(command)
