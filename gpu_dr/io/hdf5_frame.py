@@ -26,12 +26,17 @@ def hdf5_frame(file: BinaryIO, **options: Any) -> Iterator[h5py.File]:
         file.write(data)
 
 
-def reserve(group: h5py.Group, name: str, shape: tuple[int, ...], dtype: Any) -> int:
-    """Add a dataset, and return where to write its values, in C order, once the frame is closed."""
+def reserve(
+    group: h5py.Group, name: str, shape: tuple[int, ...], dtype: Any, **options: Any
+) -> int:
+    """Add a dataset, and return where to write its values, in C order, once the frame is closed.
+
+    `options` go to `create_dataset`. With `chunks`, ask the dataset where each chunk lies.
+    """
     plan = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     plan.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     plan.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
-    dataset = group.create_dataset(name, shape, np.dtype(dtype), dcpl=plan)
+    dataset = group.create_dataset(name, shape, np.dtype(dtype), dcpl=plan, **options)
     return int(dataset.id.get_offset() or 0) if dataset.size else 0
 
 

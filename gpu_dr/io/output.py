@@ -56,6 +56,17 @@ def watch_inputs(inputs: Iterable[Path]) -> Callable[[], None]:
 
 
 @contextmanager
+def blaming_changes(inputs: Iterable[Path]) -> Iterator[Callable[[], None]]:
+    """If the block fails and one of the files has changed, say that. Yields `watch_inputs`."""
+    verify = watch_inputs(inputs)
+    try:
+        yield verify
+    except Exception:
+        verify()
+        raise
+
+
+@contextmanager
 def whole_file(
     path: str | os.PathLike[str],
     *,
@@ -69,14 +80,14 @@ def whole_file(
     cut from the moment that the block ends, so what it was made from may then be deleted.
     """
     target, inputs = Path(path), list(inputs)
-    verify_inputs = watch_inputs(inputs)
     check_output(target, overwrite=overwrite, inputs=inputs)
     with _claimed(target) as partial:
-        yield partial
+        with blaming_changes(inputs) as verify_inputs:
+            yield partial
+        verify_inputs()
         if durable:
             with open(partial, "r+b") as file:
                 os.fsync(file.fileno())
-        verify_inputs()
         check_output(target, overwrite=overwrite)  # another program may have made it meanwhile
         os.replace(partial, target)
         if durable:
@@ -119,7 +130,7 @@ def whole_folder(
     folder, inputs = Path(path), list(inputs)
     if folder.exists() and not folder.is_dir():
         raise OutputError(f"{folder} is a file. Give the name of a folder.")
-    verify_inputs, ready = watch_inputs(inputs), _hidden(folder / names[0], "ready")
+    ready = _hidden(folder / names[0], "ready")
     with _gone_if_unused(folder), _claimed(folder / names[0]) as partial:
         if (
             ready.is_dir() and not ready.is_symlink()
@@ -128,7 +139,8 @@ def whole_folder(
         for name in names:
             check_output(folder / name, overwrite=overwrite, inputs=inputs)
         partial.mkdir()
-        yield partial
+        with blaming_changes(inputs) as verify_inputs:
+            yield partial
         verify_inputs()
         for name in _files_in(partial):
             check_output(folder / name, overwrite=overwrite, inputs=inputs)

@@ -1,14 +1,10 @@
-import json
 import pickle
 import shutil
-import zlib
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 import scipy.fft
-import xxhash
 
 from gpu_dr.api.load import load
 from gpu_dr.errors import InputError
@@ -17,6 +13,7 @@ from gpu_dr.io.archive.levels import Levels, decode_levels, encode_levels
 from gpu_dr.io.archive.transform import Tiling
 from gpu_dr.io.model_file import write_model
 from gpu_dr.workflows.compression import compress
+from tests.stored.forgery import forge_archive, pack_header, pieces_of, unpack_header
 
 VERSION_1 = Path(__file__).with_name("version_1.h5")
 
@@ -34,22 +31,6 @@ def version_1_input():
 @pytest.fixture
 def path(tmp_path):
     return Path(shutil.copy(VERSION_1, tmp_path / "run.h5"))
-
-
-def pieces_of(path):
-    with h5py.File(path) as file:
-        ends = file["index"][:-1, 0].astype(int)
-        return [piece.tobytes() for piece in np.split(file["payload"][()], ends)]
-
-
-def forge(path, pieces):
-    """Write pieces with the right checksums, as someone who meant harm would."""
-    sums = [xxhash.xxh3_64_intdigest(piece, seed=n) for n, piece in enumerate(pieces)]
-    ends = np.cumsum([len(piece) for piece in pieces]).tolist()
-    with h5py.File(path, "w") as file:
-        file.attrs.update(format=np.bytes_("gpu_dr archive"), version=1)
-        file["index"] = np.array([ends, sums], "<u8").T
-        file["payload"] = np.frombuffer(b"".join(pieces), np.uint8)
 
 
 def test_version_1_still_decodes(errors):
@@ -116,7 +97,7 @@ def test_forged_pieces_give_data_or_our_error(path):
         number = rng.integers(len(pieces))
         piece = bytearray(pieces[number])
         piece[int(len(piece) * rng.random() ** 2)] = rng.integers(256)
-        forge(path, [*pieces[:number], bytes(piece), *pieces[number + 1 :]])
+        forge_archive(path, [*pieces[:number], bytes(piece), *pieces[number + 1 :]])
         try:
             assert np.asarray(open_archive(path)).ndim == 4
         except InputError:
@@ -143,37 +124,11 @@ def test_forged_pieces_give_data_or_our_error(path):
 )
 def test_a_lying_header_is_refused(path, section, change):
     *pieces, header = pieces_of(path)
-    fields = json.loads(zlib.decompress(header, -15))
+    fields = unpack_header(header)
     fields[section] |= change
-    forge(path, [*pieces, zlib.compress(json.dumps(fields).encode(), wbits=-15)])
+    forge_archive(path, [*pieces, pack_header(fields)])
     with pytest.raises(InputError, match="damaged"):
         open_archive(path)
-
-
-@pytest.mark.parametrize("name", ["index", "payload"])
-@pytest.mark.parametrize("way", ["link", "external", "virtual"])
-def test_no_other_file_is_read(path, tmp_path, name, way):
-    with h5py.File(path, "r+") as file:
-        values = file[name][()]
-        del file[name]
-        if way == "link":
-            file[name] = h5py.ExternalLink(str(VERSION_1), name)
-        elif way == "external":
-            values.tofile(raw := tmp_path / "other.bin")
-            file.create_dataset(name, values.shape, values.dtype, external=str(raw))
-        else:
-            layout = h5py.VirtualLayout(values.shape, values.dtype)
-            layout[...] = h5py.VirtualSource(str(VERSION_1), name, values.shape)
-            file.create_virtual_dataset(name, layout)
-    with pytest.raises(InputError, match=name):
-        load(path)
-
-
-def test_a_newer_version_is_refused_by_name(path):
-    with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 2
-    with pytest.raises(InputError, match=r"archive format 2.*Upgrade"):
-        load(path)
 
 
 def test_other_files_are_not_archives(tmp_path):

@@ -116,6 +116,35 @@ def test_an_unflagged_outlier_does_not_cost_the_flow(waves, errors, path):
     assert errors(flow, decoded)[0] <= 0.1
 
 
+@pytest.mark.parametrize(("dtype", "mark"), [("f4", 9.99e9), ("i4", 2**31 - 1)])
+def test_nor_do_marks_on_a_third_of_the_vectors(waves, errors, path, dtype, mark):
+    flow = (1000 * waves()).astype(dtype)
+    marked = np.random.default_rng(0).random(flow.shape) < 0.3
+    with pytest.warns(GpuDrWarning, match="stored exactly"):
+        compress(np.where(marked, mark, flow).astype(dtype), path, error=0.1)
+    decoded = np.asarray(load(path))
+    np.testing.assert_allclose(decoded[marked], mark, rtol=1e-6)
+    assert errors(np.where(marked, np.nan, flow), decoded)[0] <= 0.11
+
+
+def test_a_weak_component_is_named(waves, errors, path):
+    flow = waves() * np.array([1, 1e-3], "f4")[:, None, None]
+    stack = Stack(ArraySource(flow), Metadata("fields", components=("u", "w")))
+    with pytest.warns(GpuDrWarning, match="w varies far less"):
+        result = compress(stack, path, error=0.1)
+    decoded = np.asarray(load(path))
+    own = {name: errors(flow[:, n], decoded[:, n])[0] for n, name in enumerate("uw")}
+    assert result.component_errors == pytest.approx(own, rel=1e-3)
+
+
+def test_values_that_vary_in_their_last_bits(errors, path):
+    values = np.float32(2**23) + np.random.default_rng(0).integers(2, size=(60, 200)).astype("f4")
+    compress(values, path, error=0.9)
+    assert errors(values, load(path))[0] <= 0.9
+    with pytest.raises(InputError, match="Subtract their offset"):
+        compress(values.astype("i8") + 2**60, path, error=0.1, overwrite=True)
+
+
 @pytest.mark.parametrize("gaps", [False, True])
 def test_particles_survive_beside_a_flickering_reflection(path, gaps):
     rng = np.random.default_rng(0)

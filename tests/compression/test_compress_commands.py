@@ -31,6 +31,24 @@ def test_images_to_an_archive_and_back_to_a_folder(run_cli, tmp_path):
     np.testing.assert_array_equal(written, frames, strict=True)
 
 
+def test_a_model_and_its_coordinates_to_fields(run_cli, waves, errors):
+    np.save("flow.npy", waves())
+    run_cli("embed", "flow.npy", "--dt", 0.5, "-n", 6, "--no-plot", "--save-model", "-o", "pod")
+    assert run_cli("decode", "pod/model.h5", "pod/embedding.csv", "-o", "back.h5")[0] == 0
+    assert errors(waves(), load("back.h5"))[0] < 0.06 and load("back.h5").dt == 0.5
+
+
+def test_check_tells_a_whole_archive_from_a_damaged_one(run_cli, waves, tmp_path):
+    np.save("flow.npy", waves())
+    run_cli("compress", "flow.npy", "--error", 0.1, "-o", "run.h5")
+    assert "intact: 96 snapshots at an error of 0.09" in run_cli("decode", "run.h5", "--check")[1]
+    data = bytearray((tmp_path / "run.h5").read_bytes())
+    data[-400] ^= 1
+    (tmp_path / "run.h5").write_bytes(data)
+    status, _, err = run_cli("decode", "run.h5", "--check")
+    assert status == 1 and "damaged" in err
+
+
 def test_refusals_are_one_line_and_lose_nothing(run_cli, waves, tmp_path):
     np.save("flow.npy", waves())
     status, _, err = run_cli("compress", "flow.npy", "-o", "run.h5")

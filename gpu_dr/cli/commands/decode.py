@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Overwrite
 from gpu_dr.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,32 +15,49 @@ Source = Annotated[Path, typer.Argument(help="An archive, or a saved model.")]
 Coordinates = Annotated[
     Path | None, typer.Argument(help="For a model: a table with columns z1, z2, as embed writes.")
 ]
+Target = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", help="A .h5, .npy, .mat, .dat or .tif file, or a folder."),
+]
+Check = Annotated[bool, typer.Option("--check", help="Only verify an archive's checksums.")]
 Frames = Annotated[str | None, typer.Option(help="The snapshots to write: 0:200, or 0:200:2.")]
 
 
 def command(
     source: Source,
-    output: Output,
     coordinates: Coordinates = None,
+    output: Target = None,
+    check: Check = False,
     frames: Frames = None,
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Turn an archive, or a model and coordinates, back into files."""
-    from gpu_dr.io.archive import open_archive
+    from gpu_dr.io.archive import check_archive, open_archive
     from gpu_dr.io.options import chosen_frames
-    from gpu_dr.io.output import check_output
+    from gpu_dr.io.output import blaming_changes, check_output
 
-    if coordinates is None:
-        stack = open_archive(source)
-    else:
-        stack = _from_model(source, coordinates, device, memory_limit)
-    if frames is not None:
-        stack = chosen_frames(stack, frames)
+    if check:
+        if output or coordinates or frames:
+            raise InputError("--check takes an archive and nothing else.")
+        header = check_archive(source)
+        count = header.layout.shape[0]
+        print(f"{source} is intact: {count:,} snapshots at an error of {header.error:.4g}")
+        return
+    if output is None:
+        raise InputError("Say where to write with -o, or verify an archive with --check.")
+    inputs = [source, coordinates] if coordinates else [source]
     if output.is_file():
-        check_output(output, overwrite=overwrite, inputs=filter(None, (source, coordinates)))
-    stack.save(output, overwrite=overwrite)
+        check_output(output, overwrite=overwrite, inputs=inputs)
+    with blaming_changes(inputs):
+        if coordinates is None:
+            stack = open_archive(source)
+        else:
+            stack = _from_model(source, coordinates, device, memory_limit)
+        if frames is not None:
+            stack = chosen_frames(stack, frames)
+        stack.save(output, overwrite=overwrite)
     print(f"{output}: {len(stack):,} snapshots of shape {stack.shape[1:]}")
 
 
@@ -51,10 +68,9 @@ def _from_model(path: Path, table: Path, device: str, memory_limit: float | None
     from gpu_dr.io.coordinates import read_coordinates
     from gpu_dr.io.stack import Stack
 
-    model = load_model(path)
+    model = load_model(path, device=device, memory_limit=memory_limit)
     if not hasattr(model, "decode"):
         raise InputError(f"{path} holds a {type(model).__name__}, which has no coordinates.")
     coordinates, dt = read_coordinates(table)
-    model.set_params(device=device, memory_limit=memory_limit)
     decoded = model.decode(coordinates, lazy=True)
     return Stack(decoded.source, replace(decoded.metadata, dt=dt))

@@ -7,9 +7,11 @@ from gpu_dr.io.archive import blocks
 from gpu_dr.io.archive.basis import Basis
 from gpu_dr.io.archive.deflate import join_parts, split_parts
 from gpu_dr.io.archive.layout import Layout
+from gpu_dr.io.source import as_slice
 
 _PARTS_PER_GROUP = 3  # residual, gaps, outliers
 _GAP_REFITS = 3
+_PRODUCT_VALUES = 2**20  # a thinner product waits for the modes to come from memory
 
 
 def scaled_difference(
@@ -76,21 +78,40 @@ class ChunkEncoder:
         return min(ways, key=len)
 
 
-def decode_chunk(layout: Layout, basis: Basis, data: bytes, n: int, rows: np.ndarray) -> np.ndarray:
-    """Chosen `rows` of a chunk of `n`. Only their groups are decoded.
+def decode_chunk(
+    layout: Layout,
+    basis: Basis,
+    data: bytes,
+    n: int,
+    rows: np.ndarray,
+    points: slice,
+    out: np.ndarray,
+) -> None:
+    """Write chosen `rows` of a chunk of `n` to `out`. Only their groups are decoded.
 
-    A group is always computed whole, so a snapshot has the same bits however it is asked for.
+    Products always span the same rows, so a snapshot has the same bits however it is asked for.
     """
     groups = spans(n, layout.group)
     coded_coefficients, *parts = split_parts(data, 1 + _PARTS_PER_GROUP * len(groups))
     coefficients = _decode_coefficients(layout, coded_coefficients, n)
-    snapshots = np.empty((len(rows), layout.n_points), layout.dtype)
     numbers, within = np.divmod(rows, layout.group)
-    for number in np.unique(numbers):
-        own_parts = parts[_PARTS_PER_GROUP * number :][:_PARTS_PER_GROUP]
-        group = _decode_group(layout, basis, coefficients[groups[number]], *own_parts)
-        snapshots[numbers == number] = group[within[numbers == number]]
-    return snapshots
+    batch = max(1, _PRODUCT_VALUES // (layout.group * layout.n_points))
+    for first in np.unique(numbers // batch) * batch:
+        start = groups[first].start
+        smooth = np.dot(coefficients[start : start + batch * layout.group], basis.modes)
+        for number in np.intersect1d(numbers, first + np.arange(batch)):
+            own = smooth[groups[number].start - start :][: layout.group]
+            own_parts = parts[_PARTS_PER_GROUP * number :][:_PARTS_PER_GROUP]
+            group, chosen = _finish_group(layout, basis, own, *own_parts), numbers == number
+            wanted, places = (
+                _as_index(index) for index in (within[chosen], np.flatnonzero(chosen))
+            )
+            out[places] = group[wanted, points]
+
+
+def _as_index(numbers: np.ndarray) -> slice | np.ndarray:
+    """A slice where one will do, which saves a copy."""
+    return as_slice(numbers) or numbers
 
 
 def _decode_coefficients(layout: Layout, data: bytes, n: int) -> np.ndarray:
@@ -99,15 +120,10 @@ def _decode_coefficients(layout: Layout, data: bytes, n: int) -> np.ndarray:
     return blocks.decode_block(data, n, layout.coefficient_tiling, layout.step, layout.real)
 
 
-def _decode_group(
-    layout: Layout,
-    basis: Basis,
-    coefficients: np.ndarray,
-    residual: bytes,
-    gaps: bytes,
-    outliers: bytes,
+def _finish_group(
+    layout: Layout, basis: Basis, values: np.ndarray, residual: bytes, gaps: bytes, outliers: bytes
 ) -> np.ndarray:
-    values = np.dot(coefficients, basis.modes)
+    """`values` are what the modes give, and are overwritten."""
     if residual:
         values += blocks.decode_block(
             residual, len(values), layout.tiling, layout.step, layout.real
@@ -116,7 +132,7 @@ def _decode_group(
     values += basis.base
     np.clip(values, layout.low, layout.high, out=values)
     if np.dtype(layout.dtype).kind != "f":
-        return np.rint(values, out=values).astype(layout.dtype)
+        np.rint(values, out=values)
     values = values.astype(layout.dtype, copy=False)
     if gaps or basis.missing.any():
         values[blocks.decode_mask(gaps, len(values), layout.tiling) ^ basis.missing] = np.nan

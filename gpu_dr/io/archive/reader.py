@@ -12,7 +12,7 @@ from gpu_dr.io.archive.container import Pieces, open_pieces
 from gpu_dr.io.archive.header import Header, decode_header
 from gpu_dr.io.archive.layout import Layout
 from gpu_dr.io.damage import reading
-from gpu_dr.io.source import FillingSource
+from gpu_dr.io.source import FillingSource, as_slice
 from gpu_dr.io.stack import Stack
 
 _WHAT = "a gpu_dr archive"
@@ -34,12 +34,14 @@ class ArchiveSource(FillingSource):
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         numbers, within = np.divmod(frames, self.layout.chunk)
         for number in np.unique(numbers).tolist():
-            chosen = numbers == number
+            places = np.flatnonzero(numbers == number)
+            run = as_slice(places)
+            block = out[run] if run else out[places]
             with reading(self.pieces.path, _WHAT), np.errstate(all="ignore"):
                 data, n = self._chunk(number)
-                out[chosen] = decode_chunk(self.layout, self.basis, data, n, within[chosen])[
-                    :, points
-                ]
+                decode_chunk(self.layout, self.basis, data, n, within[places], points, block)
+            if not run:
+                out[places] = block
 
     def check(self) -> None:
         """Raise if any byte of the snapshots is damaged. Decodes nothing."""

@@ -4,13 +4,13 @@ Every transform is linear, so a few runs of snapshots at a random few of their s
 frequencies behave as the whole does.
 """
 
-import functools
 import itertools
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpu_dr.backend.passes import blocks_in_flight
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, single_threaded_blas, spans
 from gpu_dr.io.archive.basis import WIDEST_BASE
@@ -26,8 +26,10 @@ _RUN = 32
 _PROBE = 256
 _PROBE_VALUES = 2**23
 _MINIATURE_VALUES = 2**18
+_BYTES_PER_VALUE = 64  # to code one
 _BIT_WORTH = 0.11  # squared error that one more bit removes, in squared steps: ln(2) / 6
 _ROUNDS = 3
+_CAUTION = 0.99  # a first trial just under the limit is kept, and one just over it is not
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,12 @@ class Forecast:
         )
         self._share = len(self._probe) / n
         self._columns = dict(zip(_TILES, map_parallel(self._choose_columns, _TILES), strict=True))
-        self.predict = functools.cache(self._predict)
+        self._predicted: dict[Settings, tuple[float, float]] = {}
 
     def _choose_columns(self, tile: int) -> _Columns:
         tiling = Tiling.of(self._record.stack.shape[1:], tile)
-        count = min(tiling.size, _MINIATURE_VALUES // len(self._probe))
-        chosen = np.sort(np.random.default_rng(0).choice(tiling.size, count, replace=False))
+        chosen = self._spread_by_energy(tiling)
+        count = len(chosen)
         frequency = np.add(*np.divmod(chosen // tiling.n_tiles, tiling.width)).astype(np.int16)
         order = np.argsort(frequency, kind="stable")
 
@@ -94,8 +96,22 @@ class Forecast:
         modes, probe, offsets, mean = map(at_columns, rows)
         return _Columns(modes, probe, offsets, mean, frequency[order], count / tiling.size)
 
+    def _spread_by_energy(self, tiling: Tiling) -> np.ndarray:
+        """A few columns hold most of the error, and a plain random choice would miscount them."""
+        affordable = self._record.host.memory_limit // (_BYTES_PER_VALUE * blocks_in_flight())
+        count = min(tiling.size, max(1, min(_MINIATURE_VALUES, affordable) // len(self._probe)))
+        pool = np.random.default_rng(0).choice(tiling.size, min(tiling.size, 16 * count), False)
+        spectra = tiling.forward(self._probe[::8]).reshape(-1, tiling.size)[:, pool]
+        by_energy = pool[np.argsort(np.einsum("ij,ij->j", spectra, spectra))]
+        return np.sort(by_energy[((np.arange(count) + 0.5) * len(pool) / count).astype(int)])
+
     def _predict(self, settings: Settings) -> tuple[float, float]:
         """The bytes and the squared error of the whole archive."""
+        if settings not in self._predicted:
+            self._predicted[settings] = self._rehearse(settings)
+        return self._predicted[settings]
+
+    def _rehearse(self, settings: Settings) -> tuple[float, float]:
         columns, rank, step = self._columns[settings.tile], settings.rank, settings.step
         residual = columns.probe - columns.offsets[settings.offset]
         base = (columns.mean[0] + columns.offsets[settings.offset]) * len(self._record.stack) ** 0.5
@@ -120,18 +136,22 @@ class Forecast:
         share = self._share * columns.share
         return n_bytes + coded / share, float(np.vdot(decoded, decoded)) / share
 
-    def figure(self, goal: Goal, settings: Settings) -> float:
+    def _figure(self, goal: Goal, settings: Settings) -> float:
         """What the goal limits: the size, or the norm of the error."""
-        n_bytes, squared_error = self.predict(settings)
+        n_bytes, squared_error = self._predict(settings)
         return math.sqrt(squared_error) if goal.figure == "error" else n_bytes
 
-    def slope(self, goal: Goal, settings: Settings) -> float:
+    def _slope(self, goal: Goal, settings: Settings) -> float:
         """How fast the figure changes with the step, both on log scales."""
-        ends = [self.figure(goal, replace(settings, step=settings.step * f)) for f in (1, 1.2)]
+        ends = [self._figure(goal, replace(settings, step=settings.step * f)) for f in (1, 1.2)]
         return max(abs(math.log(ends[1] / ends[0], 1.2)), 0.1) if min(ends) > 0 else 1.0
 
-    def choose(self, goal: Goal) -> Settings:
-        """Alternate between the step that meets the goal and the best settings for that step."""
+    def choose(self, goal: Goal) -> tuple[Settings, float]:
+        """Alternate between the step that meets the goal and the best settings for that step.
+
+        Beside the settings comes the slope for `find_step`.
+        """
+        goal = replace(goal, limit=goal.limit * _CAUTION)
         with stage("choose settings"), single_threaded_blas():
             settings = self._meet(goal, Settings(step=0.5))
             for _ in range(_ROUNDS):
@@ -141,11 +161,11 @@ class Forecast:
                 if better == settings:
                     break
                 settings = self._meet(goal, better)
-        return settings
+            return settings, self._slope(goal, settings)
 
     def _meet(self, goal: Goal, settings: Settings) -> Settings:
         def measure(step: float) -> float:
-            return self.figure(goal, replace(settings, step=step))
+            return self._figure(goal, replace(settings, step=step))
 
         return replace(
             settings, step=find_step(measure, goal, settings.step, slack=0.02, trials=8)[0]
@@ -169,7 +189,7 @@ class Forecast:
     def _cheapest(self, candidates: list[Settings]) -> Settings:
         costs = [
             8 * n_bytes + squared_error / (_BIT_WORTH * candidates[0].step ** 2)
-            for n_bytes, squared_error in map_parallel(self.predict, candidates)
+            for n_bytes, squared_error in map_parallel(self._predict, candidates)
         ]
         return candidates[int(np.argmin(costs))]
 

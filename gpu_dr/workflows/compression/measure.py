@@ -3,12 +3,13 @@
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.passes import Part
+from gpu_dr.backend.passes import BlockFunction, Part
+from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.archive.chunks import scaled_difference
 from gpu_dr.io.source import ComputedSource, Source
@@ -20,11 +21,15 @@ from gpu_dr.workflows.compression.survey import Survey
 CHANGED = "The input changed while it was compressed. Run again once it is at rest."
 _FEWEST_FRAMES = 3
 _NOTHING_LEFT = 1e-4
+_RUN_VALUES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
 class Yardstick:
-    """The energy of each snapshot less its reference, against which errors are measured."""
+    """The energy of the data less its reference, against which errors are measured.
+
+    Energies and squared errors have a row for each snapshot, and a column for each component.
+    """
 
     reference: Literal["mean", "background"]
     energies: np.ndarray
@@ -36,19 +41,25 @@ class Yardstick:
     def whole(self, squared_errors: np.ndarray) -> float:
         return math.sqrt(squared_errors.sum()) / (self.norm or 1)
 
-    def each(self, squared_errors: np.ndarray) -> np.ndarray:
-        """A snapshot that equals its reference is measured against the average one."""
-        average = self.energies.mean() or 1
-        return np.sqrt(
-            squared_errors / np.where(self.energies > 1e-12 * average, self.energies, average)
-        )
+    def by_snapshot(self, squared_errors: np.ndarray) -> np.ndarray:
+        return _ratios(squared_errors.sum(axis=1), self.energies.sum(axis=1))
+
+    def by_component(self, squared_errors: np.ndarray) -> np.ndarray:
+        return _ratios(squared_errors.sum(axis=0), self.energies.sum(axis=0))
+
+
+def _ratios(squared_errors: np.ndarray, energies: np.ndarray) -> np.ndarray:
+    """What equals its reference is measured against the average."""
+    average = energies.mean() or 1
+    return np.sqrt(squared_errors / np.where(energies > 1e-12 * average, energies, average))
 
 
 def find_yardstick(record: Record, survey: Survey, real: np.dtype, device: Device) -> Yardstick:
     """Images go by the frames less their background, wherever that is the stricter measure."""
     stack = record.stack
-    energies = functools.partial(_about_mean, survey, real)
-    about_mean = Yardstick("mean", _each_snapshot(record, "measure energy", energies))
+    energies = _sum_squares(record, "measure energy", functools.partial(_about_mean, survey, real))
+    # These are about the mean as `real` rounds it, which may add to them.
+    about_mean = Yardstick("mean", energies * min(1, survey.energy / (energies.sum() or 1)))
     has_background = stack.kind in ("images", "pairs") and stack.dtype != bool
     if not has_background or len(stack) < _FEWEST_FRAMES or not survey.energy:
         return about_mean
@@ -57,31 +68,41 @@ def find_yardstick(record: Record, survey: Survey, real: np.dtype, device: Devic
         stack = Stack(ComputedSource(fill, stack.shape, stack.dtype), stack.metadata)
     background = Background(device=device.name, memory_limit=device.memory_limit)
     cleaned = replace(record, stack=background.fit_transform(stack))
-    energies = functools.partial(_about_zero, survey, real)
-    about_background = Yardstick("background", _each_snapshot(cleaned, "measure energy", energies))
+    energies = _sum_squares(cleaned, "measure energy", functools.partial(_about_zero, survey, real))
+    about_background = Yardstick("background", energies)
     # Where the background explains everything there are no particles to protect.
     share = about_background.norm / about_mean.norm
     return about_background if _NOTHING_LEFT < share < 1 else about_mean
 
 
 def squared_errors(record: Record, survey: Survey, real: np.dtype, decoded: Source) -> np.ndarray:
-    return _each_snapshot(record, "check", functools.partial(_compare, survey, real, decoded))
+    squares = _sum_squares(record, "check", functools.partial(_compare, survey, real, decoded))
+    if np.isnan(squares).any():
+        raise InputError(CHANGED)
+    return squares
 
 
-def _each_snapshot(record: Record, name: str, function: functools.partial) -> np.ndarray:
-    figures: list[np.ndarray] = []
-    record.each_chunk(name, function, lambda _, some: figures.append(some))
-    return np.concatenate(figures, dtype=float)
+def _sum_squares(record: Record, name: str, values: BlockFunction) -> np.ndarray:
+    stack, sums = record.stack, list[np.ndarray]()
+    n_components = stack.shape[1] if stack.kind == "fields" and stack.ndim > 3 else 1
+    function = functools.partial(_sum_block, values, n_components)
+    record.each_chunk(name, function, lambda _, some: sums.append(some))
+    return np.concatenate(sums)
+
+
+def _sum_block(values: BlockFunction, n_components: int, block: np.ndarray, part: Part) -> Any:
+    rows = values(block, part).reshape(len(block), n_components, -1)
+    # Short runs, since a long sum in float32 drops its small terms.
+    runs = (rows[..., span] for span in spans(rows.shape[2], _RUN_VALUES))
+    return sum(np.vecdot(run, run).astype(float) for run in runs)
 
 
 def _about_mean(survey: Survey, real: np.dtype, block: np.ndarray, _: Part) -> np.ndarray:
-    rows, _ = survey.fluctuation(block, real)
-    return np.vecdot(rows, rows)
+    return survey.fluctuation(block, real)[0]
 
 
 def _about_zero(survey: Survey, real: np.dtype, block: np.ndarray, _: Part) -> np.ndarray:
-    rows = np.divide(block, survey.scale, dtype=real)
-    return np.vecdot(rows, rows)
+    return np.divide(block, survey.scale, dtype=real)
 
 
 def _filled(record: Record, survey: Survey, frames: np.ndarray) -> np.ndarray:
@@ -95,9 +116,6 @@ def _compare(
 ) -> np.ndarray:
     other = decoded.read(np.arange(part.frames.start, part.frames.stop), part.points)
     excluded = survey.screen.excluded(block)
-    rows = scaled_difference(block, other.astype(real, copy=False), survey.scale, excluded)
-    squares = np.vecdot(rows, rows)
-    same = excluded is None or np.array_equal(block[excluded], other[excluded], equal_nan=True)
-    if not same or np.isnan(squares).any():
+    if excluded is not None and not np.array_equal(block[excluded], other[excluded], True):
         raise InputError(CHANGED)
-    return squares
+    return scaled_difference(block, other.astype(real, copy=False), survey.scale, excluded)

@@ -15,7 +15,7 @@ from gpu_dr.errors import InputError, warn
 from gpu_dr.io.archive import check_archive
 from gpu_dr.io.archive.container import drafting
 from gpu_dr.io.archive.layout import MAX_POINTS
-from gpu_dr.io.output import check_disk_space, check_output, whole_file
+from gpu_dr.io.output import check_disk_space, whole_file
 from gpu_dr.io.own_file import DTYPES
 from gpu_dr.io.stack import Stack, as_stack
 from gpu_dr.workflows.compression.forecast import Forecast
@@ -24,14 +24,17 @@ from gpu_dr.workflows.compression.modes import find_modes
 from gpu_dr.workflows.compression.record import Record
 from gpu_dr.workflows.compression.result import Compression
 from gpu_dr.workflows.compression.search import Goal, find_step
-from gpu_dr.workflows.compression.survey import OUTLIER_FACTOR, survey
+from gpu_dr.workflows.compression.survey import OUTLIER_FACTOR, Survey, survey
 from gpu_dr.workflows.compression.trials import Trials
 
-_SLACK = 0.03
+_SLACK = 0.04
 _TRIALS = 6
 _MARGIN = 1 - 1e-4  # for rounding in whoever measures the error again
 _FINEST_STEP = {"float32": 1e-7, "float64": 1e-13}
 _FINEST_ERROR_IN_FLOAT32 = 1e-4
+_LARGEST_INTEGER = 2**53
+_MOST_COMPONENTS = 12
+_WEAK_FACTOR, _WEAK_ERROR = 3, 0.5
 
 
 def compress(
@@ -46,41 +49,41 @@ def compress(
 ) -> Compression:
     """Write the smallest archive within `error`, or the most accurate within `size` bytes.
 
-    The error is a Frobenius norm relative to the data less its mean (images: less their
-    background). Given both, the archive is made for `error` and must also fit `size`. It is
-    decoded and measured before it gets its name; if it misses a target, nothing is written.
+    The archive is decoded and measured before it gets its name; if it misses a target, nothing
+    is written. `load` opens it as a lazy stack.
+
+    Args:
+        stack: The snapshots: an array, memory map, CuPy array or `Stack`.
+        path: The archive's name, which ends in .h5.
+        error: A Frobenius norm relative to the data less its mean (images: less their
+            background), between 0 and 1.
+        size: The most bytes. Given both, the archive is made for `error` and must also fit.
+        overwrite: Whether to replace an earlier file. An input is never replaced.
+        device: Where the modes and the background are found: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
     """
     stack = as_stack(stack)
     _check_request(stack, path, error, size)
     chosen, inputs = select_device(device, memory_limit), stack.source.files()
-    check_output(path, overwrite=overwrite, inputs=inputs)
     record = Record.plan(stack, select_device("cpu", memory_limit))
     tight = error is not None and error < _FINEST_ERROR_IN_FLOAT32
     real = np.dtype(float) if tight else working_dtype(stack.dtype)
-
-    fingerprint = stack.source.fingerprint()
-    found = survey(record)
-    if found.n_outliers:
-        warn(
-            f"{found.n_outliers:,} values are infinite, or over {OUTLIER_FACTOR} times as far from "
-            "the mean as the rest. They are stored exactly, and the error is that of the rest."
-        )
-    yardstick = find_yardstick(record, found, real, chosen)
-    modes = find_modes(record, found, real, chosen)
-    steps = _FINEST_STEP[real.name], 4 * math.sqrt(len(stack) * stack.n_points)
-    if error is not None:
-        goal = Goal("error", _MARGIN * error * (yardstick.norm or 1), *steps)
-    else:
-        goal = Goal("size", float(size or 0), *steps)
-    forecast = Forecast(record, found, modes)
-    settings = forecast.choose(goal)
-    slope = forecast.slope(goal, settings)
-    del forecast
-
     with (
         whole_file(path, overwrite=overwrite, inputs=inputs, durable=True) as partial,
         drafting(partial.with_suffix(".draft.partial")) as draft,
     ):
+        fingerprint = stack.source.fingerprint()
+        found = survey(record)
+        _check_values(stack, found)
+        yardstick = find_yardstick(record, found, real, chosen)
+        modes = find_modes(record, found, real, chosen)
+        steps = _FINEST_STEP[real.name], 4 * math.sqrt(len(stack) * stack.n_points)
+        if error is not None:
+            goal = Goal("error", _MARGIN * error * (yardstick.norm or 1), *steps)
+        else:
+            goal = Goal("size", float(size or 0), *steps)
+        settings, slope = Forecast(record, found, modes).choose(goal)
+
         trials = Trials(record, found, modes, settings, draft)
         measure = trials.error_norm if goal.figure == "error" else trials.size
         step, met = find_step(
@@ -95,17 +98,43 @@ def compress(
         trials.publish(step, reached, partial)
         check_archive(partial)
 
-    each = yardstick.each(squares)
+    each = yardstick.by_snapshot(squares)
     return Compression(
         Path(path),
         reached,
         worst_snapshot=int(each.argmax()),
         worst_error=float(each.max()),
+        component_errors=_name_components(stack, yardstick.by_component(squares), reached),
         stored_bytes=os.path.getsize(path),
         original_bytes=stack.nbytes,
         n_modes=settings.rank,
         reference=yardstick.reference,
     )
+
+
+def _name_components(stack: Stack, errors: np.ndarray, whole: float) -> dict[str, float]:
+    if not 1 < len(errors) <= _MOST_COMPONENTS:
+        return {}
+    names = stack.metadata.components or [f"component {n}" for n in range(len(errors))]
+    named = dict(zip(names, errors.tolist(), strict=False))
+    if weak := [name for name in named if named[name] > max(_WEAK_FACTOR * whole, _WEAK_ERROR)]:
+        warn(
+            f"{weak[0]} varies far less than the rest, and its own error is {named[weak[0]]:.2g}. "
+            "If it matters, ask for a smaller error, or compress it apart."
+        )
+    return named
+
+
+def _check_values(stack: Stack, found: Survey) -> None:
+    if stack.dtype.kind in "iu" and max(-found.low, found.high) >= _LARGEST_INTEGER:
+        raise InputError(
+            "The error of integers beyond 2**53 cannot be measured. Subtract their offset first."
+        )
+    if found.n_outliers:
+        warn(
+            f"{found.n_outliers:,} values are infinite, or over {OUTLIER_FACTOR} times as far from "
+            "the mean as the rest. They are stored exactly, and the error is that of the rest."
+        )
 
 
 def _check_request(stack: Stack, path: str | os.PathLike[str], error: Any, size: Any) -> None:

@@ -15,7 +15,7 @@ from gpu_dr.workflows.compression.record import Record
 OUTLIER_FACTOR = 100
 _TYPICAL_SNAPSHOTS = 15
 _TYPICAL_VALUES = 2**18
-_BULK_SHARE = 0.8
+_BULK_SHARE = 0.4  # about a median, at most half of the deviations can be wild
 _CACHED_VALUES = 2**16
 
 
@@ -28,6 +28,7 @@ class Screen:
 
     centre: np.ndarray
     reach: float  # the largest ordinary deviation that was seen; 0 if none was
+    are_counts: bool  # of a camera, whose bright values are the signal
 
     @classmethod
     def of(cls, record: Record) -> "Screen":
@@ -43,10 +44,12 @@ class Screen:
         sizes = np.sort(sizes[sizes > 0])
         sizes = sizes[int(_BULK_SHARE * len(sizes)) :]
         before_jump = sizes[:-1][sizes[1:] / OUTLIER_FACTOR > sizes[:-1]]
-        return cls(centre, float(before_jump[0] if len(before_jump) else sizes.max(initial=0)))
+        reach = float(before_jump[0] if len(before_jump) else sizes.max(initial=0))
+        narrow = rows.dtype.kind != "f" and rows.itemsize <= 2
+        return cls(centre, reach, narrow and record.stack.kind in ("images", "pairs"))
 
     def excluded(self, rows: np.ndarray) -> np.ndarray | None:
-        if rows.dtype.kind != "f":
+        if self.are_counts:
             return None
         limit = min(OUTLIER_FACTOR * self.reach or math.inf, float(np.finfo(self.centre.dtype).max))
         low, high = float(self.centre.min()), float(self.centre.max())
