@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.errors import InputError
+from gpu_dr.api.models import load_model
+from gpu_dr.errors import InputError, warn
 from gpu_dr.io import options
 from gpu_dr.io.csv_output import write_csv
-from gpu_dr.io.model_file import read_model
+from gpu_dr.io.output import watch_inputs
 from gpu_dr.io.stack import Stack, as_stack
 from gpu_dr.regimes.classifier import RegimeClassifier
 from gpu_dr.regimes.log_table import SUFFIXES, as_seconds
@@ -31,6 +32,15 @@ class Training:
     dt: dict[str, list[float | None]] = field(default_factory=dict)
     names: list[str] | None = None
     files: list[Path] = field(default_factory=list)
+    _watches: list[Callable[[], None]] = field(default_factory=list)
+
+    def watch(self, files: Sequence[Path]) -> None:
+        self.files += files
+        self._watches.append(watch_inputs(files))
+
+    def check_unchanged(self) -> None:
+        for verify in self._watches:
+            verify()
 
     def add(self, label: str, stack: Stack) -> None:
         self.records.setdefault(label, []).append(stack)
@@ -67,13 +77,15 @@ def read_training(arguments: Sequence[str], columns: Columns, load: Any) -> Trai
         path = Path(text)
         if not _is_log(path):
             training.add(label, stack := load(text))
-            training.files += stack.source.files()
+            training.watch(stack.source.files())
             continue
-        training.files.append(path)
+        training.watch([path])
         for run in read_runs(path, label, columns, load.keywords["dt"]):
             training.names = training.names or run.names
             stack = as_stack(run.ordered_as(training.names, path))
             training.add(run.label, _with_options(stack, load.keywords | {"dt": run.dt}))
+    if len(training.records) == 1:
+        warn("The records hold one regime only. Give a file for each, or --label-column.")
     return training
 
 
@@ -86,12 +98,7 @@ def _with_options(stack: Stack, given: dict[str, Any]) -> Stack:
 
 
 def open_library(path: Path, device: str, memory_limit: float | None) -> RegimeClassifier:
-    kind, state = read_model(path)
-    if kind != "RegimeClassifier":
-        raise InputError(f"{path} holds a {kind}. Make a library with gpu-dr regimes fit.")
-    model = RegimeClassifier.from_state(state)
-    model.device, model.memory_limit = device, memory_limit
-    return model
+    return load_model(path, kind="RegimeClassifier", device=device, memory_limit=memory_limit)
 
 
 def parse_number(text: str, kind: Callable[[str], Any], option: str) -> Any:
@@ -103,12 +110,6 @@ def parse_number(text: str, kind: Callable[[str], Any], option: str) -> Any:
 
 def parse_list(text: str, kind: Callable[[str], Any], option: str) -> list[Any]:
     return [parse_number(item, kind, option) for item in text.split(",")]
-
-
-def parse_modes(text: str) -> float | str:
-    return (
-        text if text == "auto" else parse_number(text, int if text.isdigit() else float, "--modes")
-    )
 
 
 def parse_times(text: str) -> np.ndarray:
@@ -146,18 +147,6 @@ def write_states(
     even = len(steps) and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3, atol=0)
     metadata = replace(model.metadata_, dt=float(steps.mean()) if even else None)
     Stack(as_stack(states).source, metadata).save(path, overwrite=overwrite)
-
-
-def new_classifier(
-    method: str, modes: str, frequency_drift: float, device: str, memory_limit: float | None
-) -> RegimeClassifier:
-    return RegimeClassifier(
-        method,
-        n_modes=parse_modes(modes),
-        frequency_drift=frequency_drift,
-        device=device,
-        memory_limit=memory_limit,
-    )
 
 
 def only_query(queries: dict[str, list[np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

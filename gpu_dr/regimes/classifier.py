@@ -1,40 +1,63 @@
 """Telling a flow's regime, and its whole state, from a few samples at any times and sensors."""
 
 import math
-import numbers
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, replace
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside, is_on_gpu
+from gpu_dr.backend.arrays import Array, beside, is_on_gpu, to_host
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.stack import Metadata
+from gpu_dr.io.state_check import check_metadata, check_state, require
 from gpu_dr.regimes.engine import METHODS, Engine
 from gpu_dr.regimes.library import Run, check_n_modes, learn_run, level_and_spreads, usable_points
 from gpu_dr.regimes.placement import propose_sensors
-from gpu_dr.regimes.queries import Sensors, as_columns, as_noise, as_numbers
+from gpu_dr.regimes.queries import Sensors, as_columns, as_noise, as_numbers, check_clock
 from gpu_dr.regimes.records import Record, as_records, labels_of
+from gpu_dr.regimes.run_state import restore_run, state_of
 from gpu_dr.regimes.validation import choose_method
 from gpu_dr.regimes.verdict import Classification, Drift
 from gpu_dr.regimes.windows import Timeline, follow
 
 _SETTINGS = ("method", "n_modes", "frequency_drift", "gain_drift", "offset_drift")
 _OFFSET_IN_SPREADS = 0.6
+_STATE_FORM = {
+    "runs": [dict],
+    "settings": dict,
+    "method": set(METHODS),
+    "validation": dict,
+    "shape": [int],
+    "names": (None, [str]),
+    "metadata": Metadata,
+    "drift": dict,
+}
 
 
 class RegimeClassifier:
     """A library of flow regimes, learned from dense records and queried with sparse samples.
 
-    method: "phase" keeps the learned amplitudes and searches the phases; "gaussian" keeps only
-        covariances; "lasso" is the sparse coding of Bright, Lin and Kutz; "auto" validates them.
-    n_modes: POD modes of each record: a share of the energy, a count, or "auto" (Gavish-Donoho).
-    frequency_drift, gain_drift: how far a rig may differ from the records, relatively.
-    offset_drift: the same in the data's units. By default it follows from the data's spread.
+    Args:
+        method: "phase" keeps the learned amplitudes and searches the phases; "gaussian" keeps
+            only covariances; "lasso" is the sparse coding of Bright, Lin and Kutz; "auto" tries
+            them on the end of each record.
+        n_modes: POD modes of each record: a count, or up to 32 by a share of the energy or by
+            "auto" (Gavish-Donoho).
+        frequency_drift: How far a rig's frequencies may differ from the records', relatively.
+        gain_drift: The same for its gain.
+        offset_drift: The same for its zero, in the data's units. By default it follows from the
+            records' spread and level.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Attributes:
+        runs_: For each record its `label`, `mean`, `modes`, `frequencies` and `kind`.
+        method_: The method in use.
+        validation_: The accuracy of each method that "auto" tried.
     """
 
     runs_: list[Run]
@@ -65,13 +88,19 @@ class RegimeClassifier:
     def fit(
         self, records: Mapping[Any, Any], dt: Any = None, sensor_names: Sequence[str] | None = None
     ) -> Self:
-        """Learn `{label: series}`, each `(n_t, ...)` or a list of such runs.
+        """Learn the regimes.
 
-        `dt` is one step for all, or a dict by label. A `Stack` may bring its own.
+        Args:
+            records: `{label: series}`. A series is `(n_t, ...)`, evenly sampled and several
+                periods long, or a list of such runs.
+            dt: The time between snapshots: one for all, or a dict by label. A `Stack` may bring
+                its own.
+            sensor_names: A name for each point of a flattened snapshot.
         """
         return self.fit_records(as_records(records, dt), sensor_names)
 
     def fit_records(self, records: list[Record], sensor_names: Sequence[str] | None) -> Self:
+        """`fit`, for records that have been checked."""
         self._check_settings()
         device = select_device(self.device, self.memory_limit)
         names = Sensors(np.ones(records[0].stack.n_points, bool), sensor_names).names
@@ -98,12 +127,11 @@ class RegimeClassifier:
         if self.method not in ("auto", *METHODS):
             raise InputError(f"method must be auto, {', '.join(METHODS)}; not {self.method!r}.")
         check_n_modes(self.n_modes)
-        limits = {"frequency_drift": 0.25, "gain_drift": 1, "offset_drift": math.inf}
-        for name, limit in limits.items():
-            value = getattr(self, name)
-            fine = isinstance(value, numbers.Real) and 0 <= float(value) < limit
-            if not (fine or (value is None and name == "offset_drift")):
-                raise InputError(f"{name} must be at least 0 and below {limit}, not {value!r}.")
+        Drift(self.frequency_drift, self.gain_drift, self.offset_drift or 0)
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "runs_"):
+            raise InputError("This RegimeClassifier is not fitted. Call fit first.")
 
     @property
     def labels_(self) -> list[Any]:
@@ -113,8 +141,7 @@ class RegimeClassifier:
     @property
     def engine(self) -> Engine:
         """The library on its device, where it stays between calls."""
-        if not hasattr(self, "runs_"):
-            raise InputError("This RegimeClassifier is not fitted. Call fit first.")
+        self._check_fitted()
         place = self.device, self.memory_limit
         if self._placed is None or self._placed[0] != place:
             sensors = Sensors(usable_points(self.runs_), self.sensor_names_)
@@ -128,8 +155,12 @@ class RegimeClassifier:
     def classify(self, times: Any, sensors: Any, values: Any, noise: Any = None) -> Classification:
         """The regime of one query of `(m,)` samples, or of each in a `(batch, m)`.
 
-        Sensors are flat indices or names, and NaN marks a missing sample. `noise` is the
-        samples' standard deviation; giving it makes `known` a much sharper test.
+        Args:
+            times: In the unit of `dt`, from any origin. Dates count as seconds.
+            sensors: Flat indices or names.
+            values: The readings. NaN marks a missing one.
+            noise: Their standard deviation. Without it, a new regime that resembles a known one
+                passes for a noisy record of that one.
         """
         columns = as_columns(times, sensors, values)
         batch = [np.atleast_2d(column) for column in columns]
@@ -151,6 +182,7 @@ class RegimeClassifier:
         """
         engine, columns = self.engine, as_columns(times, sensors, values)
         batch = [np.atleast_2d(column) for column in columns]
+        check_clock(to_host(at), engine.shortest_period, "at")
         at, n_queries = np.atleast_1d(as_numbers(at, "at")), len(batch[2])
         if at.shape[:-1] not in ((), (n_queries,)) or not np.isfinite(at).all():
             raise InputError(f"at must be finite times, (n,) or ({n_queries}, n), not {at.shape}.")
@@ -186,25 +218,34 @@ class RegimeClassifier:
         return propose_sensors(self.engine.runs, count, self.engine.device)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the library to an HDF5 file, which `load_model` opens."""
         from gpu_dr.io.model_file import write_model
 
+        self._check_fitted()
         state = {
-            "runs": [run.state() for run in self.engine.runs],
+            "runs": [state_of(run) for run in self.runs_],
             "settings": {name: getattr(self, name) for name in _SETTINGS},
             "method": self.method_,
             "validation": self.validation_,
             "shape": self.snapshot_shape_,
             "names": self.sensor_names_,
             "metadata": self.metadata_,
-            "drift": astuple(self.drift_),
+            "drift": asdict(self.drift_),
         }
         write_model(path, "RegimeClassifier", state, overwrite=overwrite)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        model = cls(**state["settings"])
-        model.runs_ = [Run.from_state(run) for run in state["runs"]]
+        """The library that `save` stored. Raises `ValueError` for anything else."""
+        check_state(state, _STATE_FORM)
+        model = cls(**{name: state["settings"][name] for name in _SETTINGS})
+        model._check_settings()
+        shape = model.snapshot_shape_ = tuple(state["shape"])
+        require(all(length > 0 for length in shape) and state["runs"], "size")
+        check_metadata(state["metadata"], shape)
+        check_state(list(state["validation"].values()), [float])
+        model.runs_ = [restore_run(run, math.prod(shape)) for run in state["runs"]]
+        model.sensor_names_ = Sensors(usable_points(model.runs_), state["names"]).names
         model.method_, model.validation_ = state["method"], state["validation"]
-        model.snapshot_shape_, model.sensor_names_ = state["shape"], state["names"]
-        model.metadata_, model.drift_ = state["metadata"], Drift(*state["drift"])
+        model.metadata_, model.drift_ = state["metadata"], Drift(**state["drift"])
         return model

@@ -58,9 +58,7 @@ def split_in_time(records: list[Record], share: float) -> tuple[list[Record], li
 
 def typical_span(runs: list[Run]) -> float:
     """A few periods of the regimes' strongest oscillations."""
-    periods = [
-        2 * np.pi / run.atom_omegas[0] if len(run.atom_omegas) else 10 * run.dt for run in runs
-    ]
+    periods = [run.period or 10 * run.dt for run in runs]
     return _PERIODS_IN_A_QUERY * float(np.median(periods))
 
 

@@ -1,6 +1,7 @@
 """Running one method over any number of queries, in bounded memory."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, spans, thread_count
 from gpu_dr.regimes.library import Run
 from gpu_dr.regimes.likelihood import Likelihood
-from gpu_dr.regimes.queries import Samples, Sensors, prepare
+from gpu_dr.regimes.queries import Samples, Sensors, check_clock, prepare
 from gpu_dr.regimes.records import labels_of
 from gpu_dr.regimes.verdict import Classification, Drift, Scorer
 
@@ -34,6 +35,7 @@ class Engine:
         self._label_array = np.array(self.labels, object if mixed else None)
         self._label_of_run = np.array([self.labels.index(run.label) for run in runs])
         self._members = self._label_of_run[:, None] == np.arange(len(self.labels))
+        self.shortest_period = min((run.period for run in runs if run.period), default=math.inf)
         self._scorer: Scorer
         if method == "lasso":
             from gpu_dr.regimes.sparse import SparseCoding
@@ -80,6 +82,7 @@ class Engine:
     def _prepare(
         self, columns: Sequence[np.ndarray], noise: np.ndarray | None, span: slice
     ) -> Samples:
+        check_clock(columns[0][span], self.shortest_period)
         first = span.start if len(columns[2]) > 1 else None
         levels = None if noise is None else noise[span]
         return prepare([column[span] for column in columns], levels, self.sensors, first)

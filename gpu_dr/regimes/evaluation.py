@@ -63,11 +63,24 @@ def evaluate_regimes(
     train_share: float = 0.6,
     seed: int = 0,
 ) -> Evaluation:
-    """Fit a copy of `classifier` on the start of each record, and query it from the rest.
+    """Fit a copy of a classifier on the start of each record, and query it from the rest.
 
-    Each query takes samples at random sensors and times within `span` (default: three periods),
-    with `noise` added (default: up to the typical fluctuation) but not disclosed. There are
-    `n_queries` for each regime. `n_sensors` also sets that many proposed against random sensors.
+    Args:
+        records: As for `RegimeClassifier.fit`.
+        dt: Likewise.
+        classifier: Gives the settings. By default `RegimeClassifier()`.
+        sensor_names: As for `fit`.
+        samples: The sizes of query to try. Samples lie at random sensors and times.
+        noise: Standard deviations to add, undisclosed. By default up to the typical fluctuation.
+        span: The time that a query covers. By default three periods.
+        n_queries: For each regime and case.
+        n_sensors: Also set this many proposed sensors against as many random ones.
+        train_share: The part of each record to learn from.
+        seed: Of the random queries.
+
+    Returns:
+        The `accuracy`, `(samples, noise)`; the `confusion` counts; the fitted `model`; and with
+        `n_sensors` the `placement`.
     """
     samples = sorted(set(samples))
     if not samples or samples[0] < FEWEST_SAMPLES:

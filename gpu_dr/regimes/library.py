@@ -4,7 +4,7 @@ import functools
 import math
 import numbers
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from gpu_dr.regimes.records import Record
 from gpu_dr.regimes.tones import Tones, energy_of, find_peaks, find_tones, fit_sinusoids
 
 MOST_MODES = 32
+LARGEST_VALUE = 1e30  # amplitudes are kept in float32
 _MOST_ATOMS = 32
 _ATOM_ENERGY = 0.99
 _BLOCK_BYTES = 2**23
@@ -47,30 +48,17 @@ class Run:
         return self.tones.bases / (2 * np.pi)
 
     @property
+    def period(self) -> float | None:
+        """Of the strongest oscillation, if there is one."""
+        return 2 * np.pi / float(self.atom_omegas[0]) if self.atom_omegas[:1].any() else None
+
+    @property
     def kind(self) -> str:
         if not self.whole.energy:
             return "steady"
         if self.rest.energy > self.whole.energy / 2:
             return "broadband"
         return "periodic" if len(self.frequencies) == 1 else "quasi-periodic"
-
-    def state(self) -> dict[str, Any]:
-        return _convert(asdict(self))
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Run":
-        fields = _convert(state)
-        parts = {name: Broadband(**fields[name]) for name in ("rest", "whole")}
-        return cls(**{**fields, **parts, "tones": Tones(**fields["tones"])})
-
-
-def _convert(node: Any) -> Any:
-    """Complex arrays to pairs of real ones, which model files hold, or the other way."""
-    if isinstance(node, dict):
-        return {key: _convert(item) for key, item in node.items()}
-    if isinstance(node, tuple):
-        return node[0] + 1j * node[1]
-    return (node.real, node.imag) if np.iscomplexobj(node) else node
 
 
 def check_n_modes(n_modes: Any) -> None:
@@ -85,6 +73,12 @@ def learn_run(record: Record, n_modes: float | str, device: Device) -> Run:
     mean, variance = _mean_and_variance(record.stack, device)
     if not np.isfinite(variance).any():
         raise InputError(f"A record of {record.label!r} holds no valid number.")
+    size = max(np.nanmax(np.abs(mean)), np.sqrt(np.nanmax(variance)))
+    if size and not 1 / LARGEST_VALUE < size < LARGEST_VALUE:
+        raise InputError(
+            f"A record of {record.label!r} has values of about {size:.0e}. Mark invalid ones with "
+            f"NaN, or scale them to between {1 / LARGEST_VALUE:.0e} and {LARGEST_VALUE:.0e}."
+        )
     if np.nanmax(variance) > 0:
         mean, modes, series = _decompose(record.stack, n_modes, device)
     else:

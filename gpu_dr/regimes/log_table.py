@@ -16,6 +16,7 @@ _TIME_NAME = re.compile(
     r"(?:[ _/]*[\[(/ _]\s*(?P<unit>[^\])]*)[\])]?)?"
 )
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "μs": 1e-6, "ms": 1e-3, "min": 60, "h": 3600}
+_DAY = 86400
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d*)?)")
 
 
@@ -85,12 +86,16 @@ class LogTable:
             unit = re.search(r"[\[(/ _]\s*(\w+)\s*[\])]?$", plain(name))
             return self._table.numbers(column) * _SECONDS_IN.get(unit[1] if unit else "", 1)
         try:
-            return np.array([as_seconds(cell) for cell in self._table.columns[column]])
+            times = np.array([as_seconds(cell) for cell in self._table.columns[column]])
         except ValueError as error:
             raise InputError(
                 f"{self.path}: column {name} holds something that is no time ({error}). Write "
                 "numbers, or dates as 2024-03-31 14:05:00.25."
             ) from error
+        given = ~np.isnan(times)
+        if ((times[given] >= 0) & (times[given] < _DAY)).all():  # a clock that may pass midnight
+            times[given] = np.unwrap(times[given], period=_DAY)
+        return times
 
     def is_numeric(self, column: int) -> bool:
         return self._table.is_numeric(column)

@@ -68,6 +68,7 @@ def read_runs(path: Path, label: str, columns: Columns, dt: float | None) -> lis
         raise InputError(f"The column {columns.label} of {path} is empty. Label some rows.")
     if len(long) < len(stretches):
         warn(f"Left out {len(stretches) - len(long)} stretches of under {FEWEST_SNAPSHOTS} rows.")
+    _check_sensors(values, [table.names[column] for column in table.left], path)
     runs = []
     for name, rows in long:
         if times is not None and times[rows[0]] > times[rows[-1]]:  # newest first
@@ -75,6 +76,22 @@ def read_runs(path: Path, label: str, columns: Columns, dt: float | None) -> lis
         step = dt if dt is not None else _even_step(times, rows, path)
         runs.append(LoggedRun(name, values[rows], step, names))
     return runs
+
+
+def _check_sensors(values: np.ndarray, names: list[str], path: Path) -> None:
+    """A counter or a setting, taken for a sensor, would swamp the modes or give the label away."""
+    steps = np.diff(values, axis=0)
+    if (counts := (steps > 0).all(0) | (steps < 0).all(0)).any():
+        raise InputError(
+            f"{path}: column {names[counts.argmax()]} only ever rises or falls, like a counter or "
+            "a clock. Leave it out with --ignore, or name it with --time-column."
+        )
+    changes = (np.abs(steps) > 0).sum(0)
+    if (still := changes * FEWEST_SNAPSHOTS < changes.max()).any():
+        warn(
+            f"{path}: the columns {', '.join(np.array(names)[still][:8])} hardly ever change. If "
+            "they are settings or dead sensors, use --ignore or --label-column."
+        )
 
 
 def _stretches(labels: np.ndarray, times: np.ndarray | None) -> list[tuple[str, np.ndarray]]:

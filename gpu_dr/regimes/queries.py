@@ -12,6 +12,7 @@ from gpu_dr.backend.device import Device
 from gpu_dr.errors import InputError
 
 FEWEST_SAMPLES = 4  # one more than the phase, the gain and the offset
+_TICKS_IN_A_PERIOD = 100  # that the type of the times must resolve
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,29 @@ def as_numbers(given: Any, name: str) -> np.ndarray:
     return array.astype(np.float64, copy=False)
 
 
+def check_clock(times: np.ndarray, period: float, name: str = "times") -> None:
+    """Refuse times that their type has rounded too far to place them within a period."""
+    if times.dtype.kind != "f":
+        times = as_numbers(times, name)
+    largest = np.fmax.reduce(np.abs(times), axis=None, initial=0)
+    if (tick := float(np.spacing(largest))) > period / _TICKS_IN_A_PERIOD:
+        raise InputError(
+            f"{name} reach {largest:.3g}, where {times.dtype} moves in steps of {tick:.2g}, but "
+            f"the flow has a period of {period:.3g}. Give float64 in the unit of the records' dt, "
+            "or count from a nearer origin."
+        )
+
+
+def _with_gaps_as_nan(column: Any) -> np.ndarray:
+    if not np.ma.is_masked(column):
+        return to_host(column)
+    return np.ma.filled(column if column.dtype.kind == "f" else column.astype(float), np.nan)
+
+
 def as_columns(times: Any, sensors: Any, values: Any) -> list[np.ndarray]:
     """Views of one shape, so a single time or one list of sensors may serve all."""
     try:
-        columns = [np.ma.filled(c.astype(float), np.nan) if np.ma.is_masked(c) else to_host(c)
-                   for c in (times, sensors, values)]  # fmt: skip
+        columns = [_with_gaps_as_nan(column) for column in (times, sensors, values)]
     except ValueError as error:
         raise InputError("Queries differ in length. Pad the short ones with NaN values.") from error
     shapes = ", ".join(str(column.shape) for column in columns)

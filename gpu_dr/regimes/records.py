@@ -12,6 +12,7 @@ from gpu_dr.errors import InputError
 from gpu_dr.io.stack import Stack, as_stack
 
 FEWEST_SNAPSHOTS = 16
+STEP_RANGE = 1e-100, 1e100  # so that squared times and frequencies stay finite
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,10 @@ def as_records(records: Mapping[Any, Any], dt: Any) -> list[Record]:
     found = []
     for key, given in records.items():
         label = key.item() if isinstance(key, np.generic) else key
-        if not isinstance(label, str | int | float):
-            raise InputError(f"A label must be text or a number, not {label!r}.")
+        if not (
+            isinstance(label, str) or (isinstance(label, int | float) and math.isfinite(label))
+        ):
+            raise InputError(f"A label must be text or a finite number, not {label!r}.")
         several = isinstance(given, list | tuple) and given and all(np.ndim(g) > 1 for g in given)
         stacks = [as_stack(run) for run in (given if several else [given])]
         steps = dt.get(key) if isinstance(dt, Mapping) else dt
@@ -54,7 +57,7 @@ def _checked(label: Any, stack: Stack, dt: Any) -> Record:
     dt = stack.dt if dt is None else dt.item() if getattr(dt, "shape", None) == () else dt
     if dt is None:
         raise InputError(f"The time between the snapshots of {label!r} is not known. Give dt.")
-    if not (isinstance(dt, numbers.Real) and 0 < float(dt) < math.inf):
+    if not (isinstance(dt, numbers.Real) and STEP_RANGE[0] < float(dt) < STEP_RANGE[1]):
         raise InputError(f"dt must be a positive number, not {dt!r}.")
     if len(stack) < FEWEST_SNAPSHOTS:
         raise InputError(

@@ -1,12 +1,14 @@
 """The method of Bright, Lin and Kutz: the sparsest mix of all regimes' space-time atoms."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import chdtri
 
 from gpu_dr import ops
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
-from gpu_dr.regimes.library import Run, level_and_spreads
+from gpu_dr.regimes.library import Run, level_and_spreads, usable_points
 from gpu_dr.regimes.queries import Samples
 from gpu_dr.regimes.verdict import FALSE_ALARMS, NOISIEST_SHARE, Drift, Verdict
 
@@ -25,14 +27,17 @@ class SparseCoding:
         self._sizes = np.array([1 + 2 * len(run.atom_modes) for run in runs])
         device.require(16 * self._sizes.sum() * n_points, "The dictionary", "keep fewer points")
         self._starts = 2 + np.cumsum(self._sizes) - self._sizes
-        common = np.nan_to_num(np.mean([run.mean for run in runs], axis=0))
-        self._common, self._common_norm = device.put(common), float(np.linalg.norm(common)) or 1.0
-        shapes = [np.full((1, n_points), n_points**-0.5), common[None] / self._common_norm]
+        self._level, self._spreads = level_and_spreads(runs)
+        means = np.where(usable_points(runs), [run.mean - self._level for run in runs], 0)
+        common = means.mean(0)
+        self._common, self._common_norm = device.put(common), float(np.linalg.norm(common))
+        shapes = [np.full((1, n_points), n_points**-0.5), common[None] / (self._common_norm or 1)]
         omegas, lags = [np.zeros(2)], [[0.0] * 2]
         shared = [drift.offset * n_points**0.5, drift.gain * self._common_norm]
         self._priors = []  # for least squares: a run's columns, their usual weights and deviations
-        for run, start, size in zip(runs, self._starts, self._sizes, strict=True):
-            own = np.nan_to_num(run.mean - common)
+        for run, own, start, size in zip(
+            runs, means - common, self._starts, self._sizes, strict=True
+        ):
             norm = float(np.linalg.norm(own))
             shapes += [own[None] / (norm or 1), *[np.sqrt(2) * run.modes[run.atom_modes]] * 2]
             omegas += [np.zeros(1), run.atom_omegas, run.atom_omegas]
@@ -45,8 +50,8 @@ class SparseCoding:
         self._shapes = device.put(np.ascontiguousarray(np.concatenate(shapes).T))
         self._omegas, self._lags = (device.put(np.concatenate(part)) for part in (omegas, lags))
         own_means = np.concatenate(shapes)[self._starts]
-        self._likeness = own_means @ own_means.T
-        self._spreads = level_and_spreads(runs)[1]
+        opposition = (-own_means @ own_means.T).clip(0)
+        self._opposites = opposition / opposition.sum(1, keepdims=True).clip(1e-300)
         variances = np.array([run.variance.mean() for run in runs])
         outside = np.array([run.leftover.mean() + run.rest.energy / n_points for run in runs])
         self._missed = outside + _ATOMS_MISS * variances + (1e-4 * self._spreads) ** 2
@@ -72,7 +77,8 @@ class SparseCoding:
         """
         xp, (columns, usual, deviations) = self._device.xp, self._priors[run]
         atoms = dictionary.take(columns, axis=2)
-        target, atoms = (samples.values - atoms @ usual)[..., None], atoms * deviations
+        target = (samples.values - self._level * samples.valid - atoms @ usual)[..., None]
+        atoms = atoms * deviations
         ridge = self._missed[run] + (0 if samples.noise is None else samples.noise[:, None] ** 2)
         identity, across = xp.eye(len(columns)), atoms.swapaxes(1, 2)
         inverse = xp.linalg.inv(across @ atoms + identity * xp.asarray(ridge)[..., None])
@@ -94,14 +100,16 @@ class SparseCoding:
             known = misfits < chdtri(degrees, FALSE_ALARMS) * (variances + self._missed + slipped)
         allowed = np.sqrt(counts * (variances.min(1) + self._missed.min()))
         # Were the whole query within the tolerance, no atom would be chosen.
-        target = samples.values - self._common.take(samples.sensors) * samples.valid
+        target = samples.values - (self._level + self._common.take(samples.sensors)) * samples.valid
         allowed = np.minimum(allowed, np.linalg.norm(to_host(target), axis=1) / 2)
-        coef = to_host(
-            ops.lasso(dictionary, target, residual=allowed, device=self._device.name).coef
-        )
-        weights = np.abs(coef)
+        place: dict[str, Any] = {
+            "device": self._device.name,
+            "memory_limit": self._device.memory_limit,
+        }
+        coef = to_host(ops.lasso(dictionary, target, residual=allowed, **place).coef)
+        weights, means = np.abs(coef), coef[:, self._starts]
         # A mean that enters with a minus sign speaks for the means on the other side.
-        weights[:, self._starts] = coef[:, self._starts].clip(0)  # X
+        weights[:, self._starts] = means.clip(0) + (-means).clip(0) @ self._opposites
         sums = np.add.reduceat(weights, self._starts, axis=1)
         known = np.broadcast_to(known.any(1, keepdims=True), known.shape)
         return Verdict(sums / np.sqrt(self._sizes), known, np.sqrt(variances))
@@ -111,8 +119,9 @@ class SparseCoding:
     ) -> tuple[np.ndarray, float, float]:
         learned, (columns, _, _) = self._runs[run], self._priors[run]
         weights = to_host(self._least_squares(self._dictionary(samples), samples, run)[0][0])
-        gain = weights[1] / self._common_norm
+        gain = weights[1] / self._common_norm if self._common_norm else 1.0
+        offset = weights[0] / np.sqrt(len(learned.mean)) + (1 - gain) * self._level
         omegas, lags = to_host(self._omegas[columns[3:]]), to_host(self._lags[columns[3:]])
         waves = np.sqrt(2) * np.cos(np.outer(at, omegas) - lags) * weights[3:]
         series = waves @ np.eye(len(learned.modes))[np.tile(learned.atom_modes, 2)]
-        return series, gain, weights[0] / np.sqrt(len(learned.mean))
+        return series, gain, offset

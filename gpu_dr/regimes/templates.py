@@ -53,7 +53,7 @@ class Templates:
         waves = np.zeros((len(runs), n_points, self.n_tones), np.complex64)
         orders = np.zeros((len(runs), self.n_tones, self.n_bases), np.float32)
         bases = np.zeros((len(runs), self.n_bases))
-        self.correlated: dict[int, tuple[Array, Array, float]] = {}
+        self.correlated: dict[int, tuple[Array, float, Array, float]] = {}
         self.fastest = 0.0  # the highest angular frequency at which some run holds real energy
         self.white = []  # on the host, without the broadband part
         for number, run in enumerate(runs):
@@ -69,12 +69,13 @@ class Templates:
             error = _MODEL_ERROR**2 * (run.variance + run.variance.mean()) / 2
             self.white.append(run.leftover + error + (_SMALLEST_ERROR * spreads[number]) ** 2)
             white[number] = self.white[-1]
-            patterns = run.modes.T @ part.patterns.astype(np.complex64)
+            unit = float(spreads[number])  # or products of patterns could leave float32's range
+            patterns = run.modes.T @ (part.patterns / unit).astype(np.complex64)
             if part.energy > _CORRELATED_SHARE * run.variance.sum():
                 table = device.put(part.correlation, np.complex64)
-                self.correlated[number] = device.put(patterns), table, part.tick
+                self.correlated[number] = device.put(patterns), unit, table, part.tick
             else:
-                white[number] += (np.abs(patterns) ** 2).sum(1)
+                white[number] += unit**2 * (np.abs(patterns) ** 2).sum(1, dtype=float)
         self.n_patterns = max((n_patterns[number] for number in self.correlated), default=0)
         self.means, self._white, self.waves = map(device.put, (means, white, waves))
         self.orders, self.bases, self.spreads = map(device.put, (orders, bases, spreads))
@@ -87,11 +88,11 @@ class Templates:
         white = self._white.take(sensors, axis=1)
         variances = xp.where(samples.valid, white, -white)
         axes = []
-        for run, (patterns, table, tick) in self.correlated.items():
+        for run, (patterns, unit, table, tick) in self.correlated.items():
             for start in range(0, sensors.shape[1], BLOCK_SAMPLES):
                 block = slice(start, start + BLOCK_SAMPLES)
                 local = patterns.take(sensors[:, block], axis=0) * samples.valid[:, block, None]
-                matrix = covariance(table, tick, samples.times[:, block], local)
+                matrix = unit**2 * covariance(table, tick, samples.times[:, block], local)
                 matrix += variances[run, :, block, None] * xp.eye(matrix.shape[-1])
                 variances[run, :, block], vectors = xp.linalg.eigh(matrix)
                 axes.append((run, block, vectors))

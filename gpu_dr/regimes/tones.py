@@ -10,7 +10,7 @@ from scipy import fft
 from gpu_dr.backend.threads import spans
 
 _MOST_PEAKS = 24
-_MOST_BASES = 3
+MOST_BASES = 3
 _LEAST_CYCLES = 1.5
 _WEAKEST_TONE = 1e-4  # share of the fluctuation's energy
 _WEAKEST_BASE = 5e-3  # a weaker one costs an unknown phase and explains next to nothing
@@ -155,7 +155,7 @@ def _relate(lines: list[tuple[float, float, float]], width: float) -> tuple[np.n
                 bases[base] /= ratios[base]
                 orders[:, base] *= ratios[base]
                 row = np.eye(len(bases))[base]
-            elif len(bases) < _MOST_BASES:
+            elif len(bases) < MOST_BASES:
                 bases, orders = np.append(bases, omega), np.pad(orders, [(0, 0), (0, 1)])
                 row = np.eye(len(bases))[-1]
         if row is not None and not (orders == row).all(1).any():

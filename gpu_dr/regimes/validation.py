@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from gpu_dr.backend.device import Device
-from gpu_dr.errors import GpuDrWarning
+from gpu_dr.errors import GpuDrWarning, warn
 from gpu_dr.regimes import drawing
 from gpu_dr.regimes.engine import METHODS, Engine
 from gpu_dr.regimes.library import learn_run, usable_points
@@ -18,6 +18,7 @@ _TRAINING_SHARE = 0.7
 _QUERIES = 300
 _SAMPLES = 20
 _NOISE = 0.2  # of the typical fluctuation
+_POOR_ACCURACY = 0.8
 
 
 def choose_method(
@@ -50,4 +51,10 @@ def choose_method(
         accuracy[method] = 1 - errors / len(queries.truth)
         if errors < to_beat:
             best, to_beat = method, errors - 3 * math.sqrt(errors)
+    if accuracy and accuracy[best] < _POOR_ACCURACY:
+        warn(
+            f"Only {accuracy[best]:.0%} of the queries of {_SAMPLES} samples from the records' own "
+            "ends got the right label. The regimes are alike, or a record has not settled: cut off "
+            "transients, or evaluate how many samples a query needs."
+        )
     return best, accuracy

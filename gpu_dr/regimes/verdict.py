@@ -1,10 +1,13 @@
 """What every method of scoring takes and gives."""
 
+import numbers
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from gpu_dr.errors import InputError
+from gpu_dr.regimes.library import LARGEST_VALUE
 from gpu_dr.regimes.queries import Samples
 
 FALSE_ALARMS = 1e-3  # the chance that noise alone makes a known regime look unknown
@@ -18,6 +21,14 @@ class Drift:
     frequency: float  # relative
     gain: float  # relative
     offset: float  # in the data's units
+
+    def __post_init__(self) -> None:
+        for name, limit in {"frequency": 0.25, "gain": 1, "offset": 10 * LARGEST_VALUE}.items():
+            value = getattr(self, name)
+            if not (isinstance(value, numbers.Real) and 0 <= float(value) < limit):
+                raise InputError(
+                    f"{name}_drift must be at least 0 and below {limit:g}, not {value!r}."
+                )
 
 
 @dataclass(frozen=True)
@@ -46,10 +57,18 @@ class Scorer(Protocol):
 
 @dataclass(frozen=True)
 class Classification:
-    """The answer to one query, or arrays of answers to a batch."""
+    """The answer to one query, or arrays of answers to a batch.
 
-    label: Any  # the best regime, even where `known` is False
-    scores: Any  # one for each of `labels`, adding up to 1
-    known: Any  # False where no regime explains the samples
-    noise: Any  # the standard deviation given, or else the one estimated
+    Attributes:
+        label: The best regime, even where `known` is False.
+        scores: One for each of `labels`, adding up to 1.
+        known: False where no regime explains the samples.
+        noise: The standard deviation given, or else the one estimated.
+        labels: All regimes of the library.
+    """
+
+    label: Any
+    scores: Any
+    known: Any
+    noise: Any
     labels: list[Any]

@@ -9,7 +9,7 @@ import numpy as np
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError, warn
 from gpu_dr.regimes.engine import Engine
-from gpu_dr.regimes.queries import FEWEST_SAMPLES, as_noise, prepare
+from gpu_dr.regimes.queries import FEWEST_SAMPLES, as_noise, check_clock, prepare
 from gpu_dr.regimes.verdict import Classification
 
 _SAMPLES_AT_ONCE = 2**18
@@ -34,6 +34,7 @@ def follow(
     step = window if step is None else step
     if not (0 < window < math.inf and 0 < step < math.inf):
         raise InputError(f"window and step must be positive times, not {window} and {step}.")
+    check_clock(columns[0], engine.shortest_period)
     log = prepare([column.reshape(1, -1) for column in columns], None, engine.sensors, None)
     times, sensors, values = (column[log.valid] for column in (log.times, log.sensors, log.values))
     duration = times[-1] - times[0]

@@ -1,8 +1,6 @@
 """Figures and tables of a regime classifier."""
 
 import itertools
-import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +9,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from gpu_dr.io.csv_output import write_csv
-from gpu_dr.io.output import check_output, whole_file
 from gpu_dr.regimes.evaluation import Evaluation
+from gpu_dr.report.figure_file import save_figure
 
-_FILES = ("accuracy.csv", "confusion.csv", "evaluation.png")
+EVALUATION_FILES = ("accuracy.csv", "confusion.csv", "evaluation.png")
 _MOST_ANNOTATED = 12
 
 
-def check_evaluation_folder(
-    folder: str | os.PathLike[str], *, overwrite: bool = False, inputs: Iterable[Path] = ()
-) -> None:
-    for name in _FILES:
-        check_output(Path(folder, name), overwrite=overwrite, inputs=inputs)
-
-
-def save_evaluation(
-    result: Evaluation, folder: str | os.PathLike[str], *, overwrite: bool = False
-) -> None:
-    """Write accuracy.csv, confusion.csv and evaluation.png."""
-    check_evaluation_folder(folder, overwrite=overwrite)
-    accuracy, confusion, picture = (Path(folder, name) for name in _FILES)
+def write_evaluation(result: Evaluation, folder: Path) -> None:
+    """Write `EVALUATION_FILES` to a folder that has none of them."""
+    accuracy, confusion, picture = (folder / name for name in EVALUATION_FILES)
     cases, labels = (result.samples, result.noise), result.model.labels_
     for path, header, axes, values in (
         (accuracy, ["accuracy"], cases, result.accuracy),
         (confusion, ["true", "found", "queries"], (*cases, labels, labels), result.confusion),
     ):
         rows = ((*case, v) for case, v in zip(itertools.product(*axes), values.flat, strict=True))
-        write_csv(path, ["samples", "noise", *header], rows, overwrite=overwrite)
-    save_figure(evaluation_figure(result), picture, overwrite=overwrite)
-
-
-def save_figure(figure: Figure, path: Path, *, overwrite: bool) -> None:
-    with whole_file(path, overwrite=overwrite) as partial:
-        figure.savefig(partial, format="png", dpi=130)
+        write_csv(path, ["samples", "noise", *header], rows)
+    save_figure(evaluation_figure(result), picture)
 
 
 def evaluation_figure(result: Evaluation) -> Figure:

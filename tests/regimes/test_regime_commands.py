@@ -141,18 +141,21 @@ def test_demo(run_cli, tmp_path, capsys):
     [
         lambda n: f"{n / 3:.2f}",
         lambda n: (datetime(2031, 1, 1, 23, 59, 55) + timedelta(seconds=n / 3)).isoformat(" "),
+        lambda n: (datetime(2031, 1, 1, 23, 59, 55) + timedelta(seconds=n / 3)).time().isoformat(),
         lambda n: f"14:{(n + 170) // 180:02}:{(n + 170) % 180 / 3:06.3f}",
     ],
 )
 def test_clocks(tmp_path, clock):
-    path = write(tmp_path / "a.csv", ["", "Timestamp", "a"], [[n, clock(n), n] for n in range(40)])
+    path = write(
+        tmp_path / "a.csv", ["", "Timestamp", "a"], [[n, clock(n), n % 3] for n in range(40)]
+    )
     (run,) = read_runs(path, "a", Columns(), None)
     assert run.dt == pytest.approx(1 / 3, rel=1e-3)
     assert run.names == ["a"]
 
 
 def test_a_spreadsheets_file_with_columns_in_another_order(tmp_path):
-    lines = ["Run 4", "", "B;TIME;a", *(f"{n},5;{n},0;{-n}" for n in range(20))]
+    lines = ["Run 4", "", "B;TIME;a", *(f"{n % 7},5;{n},0;{-(n % 7)}" for n in range(20))]
     (tmp_path / "a.csv").write_text("\r\n".join(lines))
     (run,) = read_runs(tmp_path / "a.csv", "a", Columns(), None)
     assert run.ordered_as(["a", "b"], tmp_path)[3].tolist() == [-3, 3.5]
@@ -162,7 +165,9 @@ def test_a_spreadsheets_file_with_columns_in_another_order(tmp_path):
 
 def test_short_and_unlabelled_stretches(tmp_path):
     labels = [100] * 20 + [""] * 3 + [150] * 20 + [100] * 4
-    path = write(tmp_path / "a.csv", ["t", "Re", "p"], [[n, k, n] for n, k in enumerate(labels)])
+    path = write(
+        tmp_path / "a.csv", ["t", "Re", "p"], [[n, k, n % 25] for n, k in enumerate(labels)]
+    )
     with pytest.warns(GpuDrWarning, match="Left out 1"):
         runs = read_runs(path, "a", Columns(label="re"), None)
     assert [(run.label, run.values[0, 0]) for run in runs] == [("100", 0), ("150", 23)]
@@ -183,6 +188,15 @@ def test_bad_training_times(tmp_path, header, times, message):
     path = write(tmp_path / "a.csv", [header, "p"], [[time, 1.5] for time in times])
     with pytest.raises(InputError, match=message):
         read_runs(path, "a", Columns(), None)
+
+
+def test_a_counter_or_a_setting_does_not_pass_for_a_sensor(tmp_path):
+    rows = [[n / 2, 100 + 3 * n + n % 2, 80 + 20 * (n > 20), n % 3] for n in range(40)]
+    path = write(tmp_path / "a.csv", ["time", "millis", "Re", "p"], rows)
+    with pytest.raises(InputError, match="millis only ever rises.*--ignore"):
+        read_runs(path, "a", Columns(), None)
+    with pytest.warns(GpuDrWarning, match="columns Re hardly ever change"):
+        read_runs(path, "a", Columns(ignore=["millis"]), None)
 
 
 def test_rows_without_a_header(tmp_path):

@@ -1,12 +1,13 @@
 """gpu-dr regimes: learn a library of flow regimes, and query it with a few samples."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from gpu_dr.cli.inputs import takes_loader
-from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite, count_or_word
 from gpu_dr.errors import InputError
 
 command = typer.Typer(
@@ -28,12 +29,32 @@ Queries = Annotated[
 Method = Annotated[str, typer.Option(help="auto, phase, gaussian or lasso.")]
 Modes = Annotated[str, typer.Option(help="POD modes a record: an energy share, a count or auto.")]
 FrequencyDrift = Annotated[float, typer.Option(help="Relative drift in frequency to allow for.")]
+GainDrift = Annotated[float, typer.Option(help="Relative drift in gain to allow for.")]
+OffsetDrift = Annotated[
+    float | None, typer.Option(help="Drift of the zero to allow for. Default: from the records.")
+]
 TimeColumn = Annotated[str | None, typer.Option(help="The column of times, if its name hides it.")]
 LabelColumn = Annotated[str | None, typer.Option(help="The column that names each row's regime.")]
 Ignore = Annotated[list[str] | None, typer.Option(help="Columns that are no sensors: a,b.")]
 Noise = Annotated[
     float | None, typer.Option(help="The samples' standard deviation; sharpens 'unknown'.")
 ]
+
+
+def _classifier(
+    method: str, modes: str, drifts: tuple[Any, ...], device: str, memory_limit: float | None
+) -> Any:
+    from gpu_dr.regimes.classifier import RegimeClassifier
+
+    return RegimeClassifier(
+        method,
+        n_modes=count_or_word(modes),
+        frequency_drift=drifts[0],
+        gain_drift=drifts[1],
+        offset_drift=drifts[2],
+        device=device,
+        memory_limit=memory_limit,
+    )
 
 
 @command.command()
@@ -45,6 +66,8 @@ def fit(
     method: Method = "auto",
     modes: Modes = "0.999",
     frequency_drift: FrequencyDrift = 0.02,
+    gain_drift: GainDrift = 0.2,
+    offset_drift: OffsetDrift = None,
     time_column: TimeColumn = None,
     label_column: LabelColumn = None,
     ignore: Ignore = None,
@@ -61,8 +84,11 @@ def fit(
         records, files.as_columns(time_column, label_column, ignore), load
     )
     check_output(output, overwrite=overwrite, inputs=training.files)
-    model = files.new_classifier(method, modes, frequency_drift, device, memory_limit)
-    model.fit(training.records, training.dt, training.names).save(output, overwrite=overwrite)
+    drifts = frequency_drift, gain_drift, offset_drift
+    model = _classifier(method, modes, drifts, device, memory_limit)
+    model.fit(training.records, training.dt, training.names)
+    training.check_unchanged()
+    model.save(output, overwrite=overwrite)
     print(f"{describe_library(model)}\nWrote {output}")
 
 
@@ -85,7 +111,7 @@ def classify(
 ) -> None:
     """Name the regime of some samples, or of each window of a long log."""
     from gpu_dr.cli import regime_files as files
-    from gpu_dr.cli.regime_text import describe_answers, describe_timeline
+    from gpu_dr.cli.regime_text import WITHOUT_NOISE, describe_answers, describe_timeline
     from gpu_dr.io.output import check_output
     from gpu_dr.regimes.logs import as_batch, read_samples
 
@@ -105,6 +131,8 @@ def classify(
         found = timeline = model.follow(*files.only_query(queries), window, step, noise)
         leading = {"start": timeline.start, "stop": timeline.stop}
         print(describe_timeline(timeline))
+    if noise is None and found.known.any():
+        print(WITHOUT_NOISE, file=sys.stderr)
     if output:
         files.write_answers(output, leading, found, overwrite)
 
@@ -164,6 +192,8 @@ def evaluate(
     method: Method = "auto",
     modes: Modes = "0.999",
     frequency_drift: FrequencyDrift = 0.02,
+    gain_drift: GainDrift = 0.2,
+    offset_drift: OffsetDrift = None,
     time_column: TimeColumn = None,
     label_column: LabelColumn = None,
     ignore: Ignore = None,
@@ -174,25 +204,30 @@ def evaluate(
     """Learn from the start of each record, query the rest, and draw the accuracy."""
     from gpu_dr.cli import regime_files as files
     from gpu_dr.cli.regime_text import describe_evaluation
+    from gpu_dr.io.output import whole_folder
     from gpu_dr.regimes.evaluation import evaluate_regimes
-    from gpu_dr.report.regimes import check_evaluation_folder, save_evaluation
+    from gpu_dr.report.regimes import EVALUATION_FILES, write_evaluation
 
     training = files.read_training(
         records, files.as_columns(time_column, label_column, ignore), load
     )
-    check_evaluation_folder(output, overwrite=overwrite, inputs=training.files)
-    result = evaluate_regimes(
-        training.records,
-        training.dt,
-        classifier=files.new_classifier(method, modes, frequency_drift, device, memory_limit),
-        sensor_names=training.names,
-        samples=files.parse_list(samples, int, "--samples"),
-        noise=None if noise is None else files.parse_list(noise, float, "--noise"),
-        span=span,
-        n_queries=queries,
-        n_sensors=sensors,
-    )
-    save_evaluation(result, output, overwrite=overwrite)
+    drifts = frequency_drift, gain_drift, offset_drift
+    with whole_folder(
+        output, EVALUATION_FILES, overwrite=overwrite, inputs=training.files
+    ) as staged:
+        result = evaluate_regimes(
+            training.records,
+            training.dt,
+            classifier=_classifier(method, modes, drifts, device, memory_limit),
+            sensor_names=training.names,
+            samples=files.parse_list(samples, int, "--samples"),
+            noise=None if noise is None else files.parse_list(noise, float, "--noise"),
+            span=span,
+            n_queries=queries,
+            n_sensors=sensors,
+        )
+        training.check_unchanged()
+        write_evaluation(result, staged)
     print(f"{describe_evaluation(result, files.sensor_names(result.model))}\nWrote {output}")
 
 

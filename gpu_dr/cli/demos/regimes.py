@@ -1,7 +1,10 @@
 """gpu-dr demo regimes: the Reynolds number of a cylinder's wake from a few pressure readings."""
 
+from pathlib import Path
+
 from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
 
+_FILES = ("library.h5", "samples.csv", "forecast.png")
 _SAMPLES, _NOISE, _SPAN, _HORIZON = 30, 0.02, 20.0, 70.0
 
 
@@ -12,21 +15,25 @@ def command(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Tell a cylinder's Reynolds number from a few pressure readings, and forecast its flow."""
+    from gpu_dr.io.output import whole_folder
+    from gpu_dr.report.regimes import EVALUATION_FILES
+
+    with whole_folder(output, [*_FILES, *EVALUATION_FILES], overwrite=overwrite) as staged:
+        _run(staged, device, memory_limit)
+    library, table = (output / name for name in _FILES[:2])
+    print(f"Wrote {output}. Try: gpu-dr regimes classify {library} {table} --noise {_NOISE}")
+
+
+def _run(folder: Path, device: str, memory_limit: float | None) -> None:
     import numpy as np
 
     from gpu_dr.cli.regime_text import describe_evaluation
     from gpu_dr.io.csv_output import write_csv
-    from gpu_dr.io.output import check_output
     from gpu_dr.regimes.classifier import RegimeClassifier
     from gpu_dr.regimes.cylinder import cylinder_pressure
     from gpu_dr.regimes.evaluation import evaluate_regimes
-    from gpu_dr.report import regimes as report
-
-    files = [output / name for name in ("library.h5", "samples.csv", "forecast.png")]
-    report.check_evaluation_folder(output, overwrite=overwrite)
-    for path in files:
-        check_output(path, overwrite=overwrite)
-    library, table, picture = files
+    from gpu_dr.report.figure_file import save_figure
+    from gpu_dr.report.regimes import forecast_figure, write_evaluation
 
     records, dt = cylinder_pressure()
     stranger = records.pop("Re250")
@@ -54,10 +61,9 @@ def command(
     error = np.linalg.norm(rebuilt - truth) / np.linalg.norm(truth - truth.mean(0))
     print(f"They give every sensor for {_HORIZON:g} D/U, to {error:.1%} of the fluctuation.")
 
-    report.save_evaluation(result, output, overwrite=overwrite)
-    figure = report.forecast_figure(times, sensors, frames * dt, truth, rebuilt)
-    report.save_figure(figure, picture, overwrite=overwrite)
-    model.save(library, overwrite=overwrite)
+    library, table, picture = (folder / name for name in _FILES)
+    write_evaluation(result, folder)
+    save_figure(forecast_figure(times, sensors, frames * dt, truth, rebuilt), picture)
+    model.save(library)
     columns = [times.round(6), np.take(names, sensors).tolist(), values.round(4)]
-    write_csv(table, ["time", "sensor", "value"], columns=columns, overwrite=overwrite)
-    print(f"Wrote {output}. Try: gpu-dr regimes classify {library} {table}")
+    write_csv(table, ["time", "sensor", "value"], columns=columns)
