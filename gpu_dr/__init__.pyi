@@ -1,8 +1,11 @@
 from . import ops as ops
 from .api.load import load as load
 from .api.models import load_model as load_model
+from .api.profiling import Profile as Profile
+from .api.profiling import profile as profile
 from .errors import GpuDrError as GpuDrError
 from .errors import GpuDrWarning as GpuDrWarning
+from .io.distributed import distribute as distribute
 from .io.stack import Stack as Stack
 from .methods.decoders.local import NeighborDecoder as NeighborDecoder
 from .methods.decoders.local import TaylorDecoder as TaylorDecoder

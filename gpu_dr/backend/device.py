@@ -1,7 +1,9 @@
 """Choosing the device, and the memory budget that goes with it."""
 
+import functools
 import math
 import numbers
+import time
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -14,6 +16,7 @@ from gpu_dr.errors import DeviceError, InputError, MemoryLimitError
 
 DeviceName: TypeAlias = Literal["auto", "cpu", "cuda"]
 _SHARE_OF_FREE_MEMORY = 0.8
+_LOOKS_A_SECOND = 20
 
 
 @dataclass(frozen=True)
@@ -61,4 +64,17 @@ def select_device(device: str = "auto", memory_limit: float | None = None) -> De
         raise DeviceError(f'CUDA cannot be used: {obstacle}. Use device="cpu", or fix that.')
     if device == "auto":
         cuda.explain_fallback(obstacle)
-    return Device("cpu", int(memory_limit or free_host_memory() * _SHARE_OF_FREE_MEMORY), obstacle)
+    return Device(
+        "cpu",
+        int(
+            memory_limit
+            or _free_lately(int(time.monotonic() * _LOOKS_A_SECOND)) * _SHARE_OF_FREE_MEMORY
+        ),
+        obstacle,
+    )
+
+
+@functools.lru_cache(maxsize=1)
+def _free_lately(_: int) -> int:
+    """Asking the system takes longer than a small job."""
+    return free_host_memory()

@@ -1,9 +1,11 @@
 """One pass over the data: a picklable function mapped over blocks, and its results collected."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, Literal, TypeAlias
 
@@ -11,8 +13,10 @@ from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.memory import free_host_memory
 from gpu_dr.backend.stages import Stage, stage
-from gpu_dr.backend.threads import map_ahead, single_threaded_blas, spans, thread_count
+from gpu_dr.backend.threads import map_ahead, on_one_core, single_threaded_blas, spans, thread_count
 from gpu_dr.errors import MemoryLimitError
+
+Axis: TypeAlias = Literal["frames", "points"]
 
 
 @dataclass(frozen=True)
@@ -21,11 +25,15 @@ class Part:
 
     frames: slice
     points: slice
-    axis: Literal["frames", "points"]
+    axis: Axis
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.frames.stop - self.frames.start, self.points.stop - self.points.start
 
     @property
     def size(self) -> int:
-        return (self.frames.stop - self.frames.start) * (self.points.stop - self.points.start)
+        return math.prod(self.shape)
 
     def halves(self) -> list["Part"]:
         """Two smaller parts, or none if this is a single frame or point."""
@@ -62,17 +70,22 @@ def map_reduce(
     parts: Sequence[Part],
     device: Device,
     collect: Callable[[Part, Any], None],
+    flops: float = 0,
 ) -> None:
     """Call `collect(part, function(block, part))` for each part, in order.
 
     Blocks reach `function` on the device, in their own dtype, and must not be written to or
     kept. When the GPU runs out of memory, `function` is called again on halves of the part: so
     trust the part that is passed, and add up results in `collect`, which is never repeated.
+    Where `read` is that of a distributed stack, `function` runs on its workers, perhaps twice.
     """
     on_cpu_threads = not device.is_gpu and len(parts) > 1
-    run = _run_on_gpu if device.is_gpu else _run_on_cpu
+    run: Callable[..., _Results] = _run_on_gpu if device.is_gpu else _run_on_cpu
+    stack = getattr(read, "__self__", None)
+    if getattr(stack, "cluster", None) is not None:
+        run = partial(_run_on_cluster, stack, device.is_gpu)
     with (
-        stage(name, total=len(parts)) as running,
+        stage(name, len(parts), flops) as running,
         single_threaded_blas() if on_cpu_threads else nullcontext(),
         closing(run(function, read, parts, running)) as results,
     ):
@@ -93,11 +106,56 @@ def _run_on_cpu(
     yield from map_ahead(run, parts) if len(parts) > 1 else map(run, parts)
 
 
+def _run_on_cluster(
+    stack: Any,
+    on_gpu: bool,
+    function: BlockFunction,
+    read: Reader,
+    parts: Sequence[Part],
+    running: Stage,
+) -> _Results:
+    if on_gpu:
+        stack.cluster.require_gpus()
+    if (rows := stack.lazy()) is None:
+        task = partial(_read_on_worker, function, on_gpu, read)
+        arguments: Any = ((_Whole(part),) for part in parts)
+    else:
+        task = partial(_on_workers_block, function, on_gpu)
+        arguments = ((_Whole(part), rows[part.frames, part.points]) for part in parts)
+    with closing(stack.cluster.map(task, arguments)) as finished:
+        for results in finished:
+            yield from results
+
+
+class _Whole:
+    """A part that Dask passes on as it is; a dataclass it would take apart."""
+
+    def __init__(self, part: Part) -> None:
+        self.part = part
+
+
+def _read_on_worker(function: BlockFunction, on_gpu: bool, read: Reader, sent: _Whole) -> list[Any]:
+    run = _run_on_gpu if on_gpu else _run_on_cpu
+    with on_one_core():  # Dask runs a task on each of the others
+        return list(run(function, read, [sent.part], Stage("")))
+
+
+def _on_workers_block(
+    function: BlockFunction, on_gpu: bool, sent: _Whole, block: Array
+) -> list[Any]:
+    top, left = sent.part.frames.start, sent.part.points.start
+
+    def read(frames: slice, points: slice) -> Array:
+        return block[
+            frames.start - top : frames.stop - top, points.start - left : points.stop - left
+        ]
+
+    return _read_on_worker(function, on_gpu, read, sent)
+
+
 def _run_on_gpu(
     function: BlockFunction, read: Reader, parts: Sequence[Part], running: Stage
 ) -> _Results:
-    import cupy
-
     from gpu_dr.backend.streaming import stream_blocks
 
     left = deque(parts)
@@ -112,7 +170,9 @@ def _run_on_gpu(
                     yield left[0], block.nbytes, function(block, left[0])
                     left.popleft()
                     del block
-        except cupy.cuda.memory.OutOfMemoryError as error:
+        except MemoryLimitError:
+            raise
+        except MemoryError as error:  # CuPy's own kind, or the plain one of RAPIDS' allocator
             if not any(part.halves() for part in islice(left, 2)):  # the two on the GPU
                 raise MemoryLimitError(
                     f"The GPU is out of memory even for one {left[0].axis[:-1]} at a time. "

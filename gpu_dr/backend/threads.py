@@ -31,6 +31,17 @@ def _become_worker() -> None:
     _thread.is_worker = True
 
 
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """For work on a thread of somebody else's pool."""
+    before, _thread.is_worker = getattr(_thread, "is_worker", False), True
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _thread.is_worker = before
+
+
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
 ) -> Iterator[Result]:

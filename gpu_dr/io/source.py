@@ -11,6 +11,7 @@ import numpy as np
 import xxhash
 
 from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host
+from gpu_dr.backend.cluster import Cluster
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.io.buffers import new_block
 from gpu_dr.io.origin import Origin
@@ -26,6 +27,7 @@ class Source(ABC):
     cheap_points = False  # a range of points costs only its share of a whole frame
     in_memory = False  # reading again costs no decoding and no disk
     on_gpu = False
+    cluster: Cluster | None = None  # whose workers run the passes over it
 
     @property
     def n_points(self) -> int:
@@ -38,6 +40,10 @@ class Source(ABC):
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         """The same, written to a host array whose rows are contiguous."""
         out[...] = to_host(self.read(frames, points))
+
+    def lazy(self) -> Any:
+        """The flattened snapshots as a Dask array, if they are one."""
+        return None
 
     def origin(self) -> Origin | None:
         """The image file and page that each frame came from, if it came from one."""
@@ -128,7 +134,7 @@ class WrappingSource(Source):
         self.inner = inner
         self.shape, self.dtype = inner.shape, inner.dtype
         self.cheap_points, self.in_memory = inner.cheap_points, inner.in_memory
-        self.on_gpu = inner.on_gpu
+        self.on_gpu, self.cluster = inner.on_gpu, inner.cluster
 
     def origin(self) -> Origin | None:
         return self.inner.origin()
@@ -152,6 +158,10 @@ class ChosenFrames(WrappingSource):
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         self.inner.read_into(out, self.frames[frames], points)
 
+    def lazy(self) -> Any:
+        rows = self.inner.lazy()
+        return None if rows is None else rows[as_slice(self.frames) or self.frames]
+
     def origin(self) -> Origin | None:
         origin = self.inner.origin()
         return origin and origin.take(self.frames)
@@ -160,7 +170,8 @@ class ChosenFrames(WrappingSource):
 class ComputedSource(Source):
     """Whole snapshots made on demand by a picklable `compute(frames)`.
 
-    With the shape of `made_from`, they stand for its frames and are saved under their names.
+    With the shape of `made_from`, they stand for its frames and are saved under their names,
+    unless `same_frames` is False.
     """
 
     def __init__(
@@ -169,15 +180,16 @@ class ComputedSource(Source):
         shape: tuple[int, ...],
         dtype: Any,
         made_from: Source | None = None,
+        same_frames: bool = True,
     ) -> None:
-        self.compute, self.made_from = compute, made_from
+        self.compute, self.made_from, self.same_frames = compute, made_from, same_frames
         self.shape, self.dtype = shape, np.dtype(dtype)
 
     def read(self, frames: np.ndarray, points: slice) -> Array:
         return self.compute(frames).reshape(len(frames), self.n_points)[:, points]
 
     def origin(self) -> Origin | None:
-        if self.made_from is None or self.made_from.shape != self.shape:
+        if self.made_from is None or self.made_from.shape != self.shape or not self.same_frames:
             return None
         return self.made_from.origin()
 

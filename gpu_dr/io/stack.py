@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, is_on_gpu, to_host
+from gpu_dr.backend.cluster import Cluster
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.threads import map_ahead, spans
 from gpu_dr.errors import DeviceError, InputError
@@ -85,6 +86,15 @@ class Stack:
     def dt(self) -> float | None:
         return self.metadata.dt
 
+    @property
+    def cluster(self) -> Cluster | None:
+        """The Dask cluster whose workers run the passes over this stack, if any."""
+        return self.source.cluster
+
+    def lazy(self) -> Any:
+        """The flattened snapshots as a Dask array, if they are one."""
+        return self.source.lazy()
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -139,6 +149,12 @@ class Stack:
         list(map_ahead(fill, parts) if len(parts) > 1 else map(fill, parts))
         return whole.reshape(self.shape).astype(dtype or self.dtype, copy=False)
 
+    def to_xarray(self) -> Any:
+        """The whole stack in memory, as an `xarray.DataArray` with its coordinates and units."""
+        from gpu_dr.io.containers.labelled import to_xarray
+
+        return to_xarray(self)
+
     def save(
         self, path: str | os.PathLike[str], *, overwrite: bool = False, resume: bool = False
     ) -> None:
@@ -175,14 +191,24 @@ def as_stack(snapshots: Any) -> Stack:
             f"Snapshots lie along the first axis, but this array has shape {array.shape}. "
             "Reshape your data: array[None] is one snapshot."
         )
+    if _is_dask(array):
+        from gpu_dr.io.distributed import DaskSource
+
+        if np.isnan(array.shape).any():
+            raise InputError("This Dask array's size is unknown. Call its compute_chunk_sizes().")
+        return Stack(DaskSource(array, Cluster.current()))
     if (whole_map := map_behind(array)) is not None:
         return Stack(MemoryMapSource(array, whole_map))
     return Stack(ArraySource(array))
 
 
+def _is_dask(values: Any) -> bool:
+    return hasattr(values, "__dask_graph__") and hasattr(values, "numblocks")
+
+
 def _as_array(values: Any) -> Array:
-    """NumPy or CuPy. Arrays of PyTorch, JAX and the like share their memory through DLPack."""
-    if is_on_gpu(values):
+    """NumPy, CuPy or Dask. Arrays of PyTorch, JAX and the like share memory through DLPack."""
+    if is_on_gpu(values) or _is_dask(values):
         return values
     if isinstance(values, np.ndarray) or not hasattr(values, "__dlpack_device__"):
         return np.asarray(values) if isinstance(values, np.matrix) else np.asanyarray(values)

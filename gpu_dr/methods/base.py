@@ -17,7 +17,7 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.io.source import ComputedSource, Source
 from gpu_dr.io.stack import Metadata, Stack, as_stack
-from gpu_dr.methods import checks
+from gpu_dr.methods import checks, stored_form
 from gpu_dr.ops.eigen import signs_of
 from gpu_dr.ops.snapshots import Snapshots, check_not_empty
 from gpu_dr.ops.space import Space
@@ -44,10 +44,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     device: str
     memory_limit: float | None
 
-    _STORED: ClassVar[tuple[str, ...]] = (
-        *("_coordinates", "_eigenvalues", "_metadata", "_dtype", "_precision"),
-        *("n_filled_", "approximate_"),
-    )
+    _FORM: ClassVar[dict[str, Any]] = stored_form.COMMON  # the attributes that are saved
     _coordinates: np.ndarray
     _eigenvalues: np.ndarray
     _metadata: Metadata
@@ -58,18 +55,22 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the coordinates of snapshots `X`: an array, memory map, CuPy array or `Stack`."""
+        return self._learn(X, self._fit)
+
+    def _learn(self, X: Any, learn: Callable[[Snapshots], None]) -> Self:
         self._forget()
         stack = X.original if isinstance(X, Snapshots) else as_stack(X)
         check_not_empty(stack)
         checks.gap_settings(self.fill, self.min_valid)
         device = X.device if isinstance(X, Snapshots) else self._device()
-        self._check(stack, device)
+        self._check_settings(stack)
+        self._check_memory(stack, device)
         try:
             with stage(f"fit {type(self).__name__}"):
                 self._remember_training(stack)
                 data = X if isinstance(X, Snapshots) else self._prepare(stack, device)
                 self.approximate_ = False
-                self._fit(data)
+                learn(data)
         except BaseException:
             self._forget()
             raise
@@ -87,10 +88,13 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def encode(self, snapshots: Any) -> Array:
         """The coordinates (m, n_components) of new snapshots, which may have gaps of their own."""
         check_is_fitted(self)
-        stack = as_stack(snapshots)
+        stack = snapshots.original if isinstance(snapshots, Snapshots) else as_stack(snapshots)
         checks.snapshot_shape(stack, self._space.shape, type(self).__name__)
         with stage("encode"):
-            coordinates = self._encode(stack) if len(stack) else self._coordinates[:0]
+            if isinstance(snapshots, Snapshots):  # in this model's space already
+                coordinates = self._encode_prepared(snapshots)
+            else:
+                coordinates = self._encode(stack) if len(stack) else self._coordinates[:0]
         dtype = np.result_type(self._dtype, working_dtype(stack.dtype))
         return as_given(coordinates.astype(dtype), stack.source.on_gpu)
 
@@ -188,10 +192,12 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
+        stored_form.check_model_state(state, cls._FORM)
         model = cls(**state["settings"])
-        model._space = Space(**state["space"])
-        for name in cls._STORED:
-            setattr(model, name, state[name.strip("_")])
+        checks.gap_settings(model.fill, model.min_valid)
+        model._space = Space(**state["space"] | {"shape": tuple(state["space"]["shape"])})
+        for name in cls._FORM:
+            setattr(model, _attribute(name), state[name])
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -204,14 +210,17 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return tags
 
     @abstractmethod
-    def _check(self, stack: Stack, device: Device) -> None:
-        """Refuse settings and sizes that cannot work, before any data is read."""
+    def _check_settings(self, stack: Stack) -> None: ...
+
+    @abstractmethod
+    def _check_memory(self, stack: Stack, device: Device) -> None:
+        """Refuse a size that cannot work, before any data is read."""
 
     @abstractmethod
     def _fit(self, data: Snapshots) -> None: ...
 
     @abstractmethod
-    def _encode(self, stack: Stack) -> np.ndarray: ...
+    def _encode_prepared(self, queries: Snapshots) -> np.ndarray: ...
 
     @abstractmethod
     def _decoding(self, n_rows: int) -> Decoding: ...
@@ -219,6 +228,12 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     @abstractmethod
     def _mean(self) -> np.ndarray:
         """The mean snapshot, flat."""
+
+    def _encode(self, stack: Stack) -> np.ndarray:
+        queries = self._in_space(stack, self._device())
+        coordinates = self._encode_prepared(queries)
+        queries.report_gaps()
+        return coordinates
 
     def _remember_training(self, stack: Stack) -> None:
         """For models that go on using the data."""
@@ -234,7 +249,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         settings = self.get_params(deep=False) | {"device": "auto", "memory_limit": None}
         if self.weights is not None:
             settings["weights"] = to_host(self.weights)
-        stored = {name.strip("_"): getattr(self, name) for name in self._STORED}
+        stored = {name: getattr(self, _attribute(name)) for name in self._FORM}
         return {"settings": settings, "space": vars(self._space), **stored}
 
     def _device(self) -> Device:
@@ -264,14 +279,21 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _lazy(self, z: np.ndarray, selves: np.ndarray | None) -> Stack:
         compute = partial(_decode_frames, self._decoding(len(z)), z, selves, self._dtype)
         shape = (len(z), *self._space.shape)
-        source = ComputedSource(compute, shape, self._dtype, self._training_source())
+        source = ComputedSource(
+            compute, shape, self._dtype, self._training_source(), selves is not None
+        )
         if selves is None:  # other snapshots than the fitted ones: their times are unknown
             return Stack(source, replace(self._metadata, dt=None))
         return Stack(source, self._metadata)
 
     def _forget(self) -> None:
-        for name in (*self._STORED, "_space", "_cache"):
+        for name in (*map(_attribute, self._FORM), "_space", "_cache"):
             vars(self).pop(name, None)
+
+
+def _attribute(stored_name: str) -> str:
+    is_public = stored_name in ("n_filled", "approximate", "gamma")
+    return f"{stored_name}_" if is_public else f"_{stored_name}"
 
 
 def _decode_frames(

@@ -9,6 +9,7 @@ from gpu_dr.backend.arrays import Array
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.io.stack import Stack
+from gpu_dr.methods import stored_form
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.geodesics import Geodesics
 from gpu_dr.methods.kernel_embedding import (
@@ -40,7 +41,7 @@ class Isomap(ManifoldReduction):
     `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
     """
 
-    _STORED = (*ManifoldReduction._STORED, "_edges", "_landmarks", "_projection", "_offset")
+    _FORM = stored_form.KERNEL | {"edges": [np.ndarray]}
 
     def __init__(
         self,
@@ -70,31 +71,31 @@ class Isomap(ManifoldReduction):
         """Path lengths between all fitted snapshots. Rows are computed when asked for."""
         return Geodesics(self._graph(), self._device(), self._precision)
 
-    def _check(self, stack: Stack, device: Device) -> None:
-        super()._check(stack, device)
+    def _check_settings(self, stack: Stack) -> None:
+        super()._check_settings(stack)
         check_neighbour_count(self.n_neighbors, len(stack))
         check_landmarks(self.n_landmarks, self.n_components)
+
+    def _check_memory(self, stack: Stack, device: Device) -> None:
         require_matrix("Isomap", stack, device, self.n_landmarks)
 
     def _embed(self, data: Snapshots) -> None:
         self._landmarks = choose_landmarks(data.n, self.n_landmarks)
         self.approximate_ = self._landmarks is not None
-        graph = neighbour_graph(data, *nearest_neighbours(data, self.n_neighbors))
-        self._edges = graph.data, graph.indices, graph.indptr
-        data.release_gram()
         while (found := self._try_embedding(data)) is None:
             continue
         signs = self._set_embedding(found.coordinates, found.eigenvalues, found.following)
         self._projection, self._offset = found.projection * signs, found.offset * signs
 
     def _try_embedding(self, data: Snapshots) -> KernelEmbedding | None:
+        graph = neighbour_graph(data, *nearest_neighbours(data, self.n_neighbors))
+        self._edges = graph.data, graph.indices, graph.indptr
+        data.release_gram()
         squared = self._paths(data, squared=True)
         return embed_kernel(squared, self._landmarks, self.n_components, data, factor=-0.5)
 
     def _graph(self) -> sparse.csr_array:
-        graph = sparse.csr_array(self._edges, shape=(len(self._edges[2]) - 1,) * 2)
-        graph.check_format()  # it may come from a file, and compiled code trusts it
-        return graph
+        return sparse.csr_array(tuple(self._edges), shape=(len(self._edges[2]) - 1,) * 2)
 
     def _paths(self, data: Snapshots, squared: bool) -> Array:
         require_matrix("Isomap", data.stack, data.device, self.n_landmarks, data.dtype)

@@ -7,7 +7,7 @@ import numpy as np
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.io.stack import Stack
-from gpu_dr.methods import checks
+from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.kernel_embedding import (
     KernelEmbedding,
@@ -39,7 +39,7 @@ class KernelPCA(ManifoldReduction):
     `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
     """
 
-    _STORED = (*ManifoldReduction._STORED, "gamma_", "_landmarks", "_projection", "_offset")
+    _FORM = stored_form.KERNEL | {"gamma": float}
 
     def __init__(
         self,
@@ -68,12 +68,14 @@ class KernelPCA(ManifoldReduction):
         self.device = device
         self.memory_limit = memory_limit
 
-    def _check(self, stack: Stack, device: Device) -> None:
-        super()._check(stack, device)
+    def _check_settings(self, stack: Stack) -> None:
+        super()._check_settings(stack)
         if self.gamma is not None:
             checks.positive_number("gamma", self.gamma)
         checks.positive_number("kernel_floor", self.kernel_floor, below=1)
         check_landmarks(self.n_landmarks, self.n_components)
+
+    def _check_memory(self, stack: Stack, device: Device) -> None:
         require_matrix("Kernel PCA", stack, device, self.n_landmarks)
 
     def _embed(self, data: Snapshots) -> None:

@@ -59,10 +59,12 @@ class LLE(ManifoldReduction):
         self.device = device
         self.memory_limit = memory_limit
 
-    def _check(self, stack: Stack, device: Device) -> None:
-        super()._check(stack, device)
+    def _check_settings(self, stack: Stack) -> None:
+        super()._check_settings(stack)
         check_neighbour_count(self.n_neighbors, len(stack))
         checks.positive_number("reg", self.reg)
+
+    def _check_memory(self, stack: Stack, device: Device) -> None:
         n_bytes = graph_bytes(len(stack), self.n_neighbors)
         device.require(n_bytes, f"LLE of {len(stack):,} snapshots")
 

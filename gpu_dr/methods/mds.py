@@ -6,7 +6,8 @@ import numpy as np
 
 from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
-from gpu_dr.methods import checks
+from gpu_dr.io.state_check import Numbers
+from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.ridge import LinearDecoder
 from gpu_dr.methods.kernel_embedding import check_landmarks, choose_landmarks, principal_axes
@@ -28,7 +29,7 @@ class MDS(ManifoldReduction):
     `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
     """
 
-    _STORED = (*ManifoldReduction._STORED, "_axes", "_origin")
+    _FORM = stored_form.MANIFOLD | {"axes": Numbers("f", "k p"), "origin": Numbers("f", "p")}
 
     def __init__(
         self,
@@ -54,12 +55,14 @@ class MDS(ManifoldReduction):
     def _candidates(self) -> list[Decoder]:
         return [LinearDecoder()] if self.decoder == "auto" else super()._candidates()
 
-    def _check(self, stack: Stack, device: Device) -> None:
-        n, p, k = len(stack), stack.n_points, self.n_components
-        checks.component_count(k, stack, min(n - 1, p))
-        super()._check(stack, device)
-        check_landmarks(self.n_landmarks, k)
-        device.require(modes_bytes(n, p, stack.dtype, k), "MDS", "ask for fewer components")
+    def _check_settings(self, stack: Stack) -> None:
+        checks.component_count(self.n_components, stack, min(len(stack) - 1, stack.n_points))
+        super()._check_settings(stack)
+        check_landmarks(self.n_landmarks, self.n_components)
+
+    def _check_memory(self, stack: Stack, device: Device) -> None:
+        n_bytes = modes_bytes(len(stack), stack.n_points, stack.dtype, self.n_components)
+        device.require(n_bytes, "MDS", "ask for fewer components")
 
     def _embed(self, data: Snapshots) -> None:
         k, landmarks = self.n_components, choose_landmarks(data.n, self.n_landmarks)

@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.source import ArraySource, Source
 from gpu_dr.io.stack import Stack
-from gpu_dr.methods import checks
+from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.selection import DECODERS, candidates_for, choose_decoder
@@ -48,7 +47,7 @@ class Unchanged:
 
 class ManifoldReduction(Reduction):
     decoder: str | Decoder
-    _STORED = (*Reduction._STORED, "_training")
+    _FORM = stored_form.MANIFOLD
     _training: Stack
     _cache: dict[str, Any]  # whatever can be rebuilt, and so is neither pickled nor saved
 
@@ -70,6 +69,7 @@ class ManifoldReduction(Reduction):
         model = super().from_state(state)
         if not isinstance(model.decoder, str):
             model.decoder = _decoder_from(model.decoder)
+        model._check_settings(model._training)
         model._remember_training(model._training)
         model._settled = {repr(model.decoder): _decoder_from(state["decoder"])}
         return model
@@ -87,7 +87,7 @@ class ManifoldReduction(Reduction):
     def _candidates(self) -> list[Decoder]:
         return candidates_for(self.decoder, self.n_components)
 
-    def _check(self, stack: Stack, device: Device) -> None:
+    def _check_settings(self, stack: Stack) -> None:
         checks.component_count(self.n_components, stack, len(stack) - 1)
         for candidate in self._candidates():
             candidate.check()
@@ -106,7 +106,10 @@ class ManifoldReduction(Reduction):
 
     def _data(self) -> Snapshots:
         device = self._device()
-        if "data" in self._cache and self._cache["data"].device.name != device.name:
+        given = self._cache.get("data")
+        if given is not None and given.shared:  # its owner vouches for the data
+            return given
+        if given is not None and given.device.name != device.name:
             self._cache = {}
         self._unchanged.verify()
         if "data" not in self._cache:
@@ -131,6 +134,9 @@ class ManifoldReduction(Reduction):
             queries.report_gaps()
         return np.concatenate(results)
 
+    def _encode_prepared(self, queries: Snapshots) -> np.ndarray:
+        return self._encode_block(queries, self._data())
+
     def _bytes_a_query(self) -> int:
         return 2**12
 
@@ -152,4 +158,6 @@ def _described(decoder: Decoder) -> dict[str, Any]:
 
 
 def _decoder_from(description: Any) -> Decoder:
-    return DECODERS[description["kind"]](**description["settings"])
+    decoder = DECODERS[description["kind"]](**description["settings"])
+    decoder.check()
+    return decoder

@@ -2,21 +2,26 @@
 
 import numbers
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, beside, to_host
 from gpu_dr.backend.device import Device
+from gpu_dr.backend.stages import stage
 from gpu_dr.errors import InputError
-from gpu_dr.io.stack import Stack
-from gpu_dr.methods import checks
+from gpu_dr.io.stack import Stack, as_stack
+from gpu_dr.io.state_check import Numbers
+from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.ops.eigen import Eigenpairs, dense_is_faster
+from gpu_dr.ops.incremental import joined_components
 from gpu_dr.ops.principal import PrincipalComponents, SecondMoments
 from gpu_dr.ops.snapshots import Snapshots
 from gpu_dr.ops.space import Space
+
+_SPARE_MODES = 20
 
 
 class POD(Reduction):
@@ -33,7 +38,15 @@ class POD(Reduction):
         memory_limit: The budget in bytes. By default 80% of the free memory.
     """
 
-    _STORED = (*Reduction._STORED, "_modes", "_average", "_energy", "_centred")
+    _FORM = stored_form.COMMON | {
+        "eigenvalues": Numbers("f", "k", least=np.finfo(np.float64).tiny),
+        "modes": Numbers("f", "k p"),
+        "spare_modes": Numbers("f", "spare p"),  # kept by partial_fit, as they may yet grow
+        "spare_coordinates": Numbers("f", "n spare"),
+        "average": Numbers("f", "p"),
+        "energy": float,
+        "centred": bool,
+    }
 
     def __init__(
         self,
@@ -54,6 +67,31 @@ class POD(Reduction):
         self.device = device
         self.memory_limit = memory_limit
 
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add the next snapshots of a recording, without reading the earlier ones again.
+
+        Twice `n_components` and 20 more modes are carried along. What lies beyond them is lost,
+        so the result is approximate. The first snapshots decide which points are left out.
+        """
+        checks.whole_number("n_components, for partial_fit,", self.n_components)
+        if not self.__sklearn_is_fitted__():
+            return self._learn(X, self._start_growing)
+        stack, device = as_stack(X), self._device()
+        checks.snapshot_shape(stack, self._space.shape, "POD")
+        if len(stack) == 0:
+            return self
+        with stage("fit POD"):
+            data = self._in_space(stack, device)
+            data.stage()
+            added = self._with_spares(data)
+            known, weights = self._components(), self._space.weights
+            joined = joined_components(known, added, self._most_modes(), self._centred, weights)
+            self._adopt(joined, self._least_modes(), self._space)
+        data.report_gaps()
+        self.n_filled_, self.approximate_ = self.n_filled_ + data.n_filled, True
+        self._input_files = [*vars(self).get("_input_files", ()), *stack.source.files()]
+        return self
+
     @property
     def modes_(self) -> Array:
         """Spatial modes (n_components, *snapshot shape), orthonormal under the weights."""
@@ -73,16 +111,24 @@ class POD(Reduction):
         """Each mode's share of the whole energy."""
         return self._result(self._eigenvalues / self._energy)
 
-    def _check(self, stack: Stack, device: Device) -> None:
+    def _check_settings(self, stack: Stack) -> None:
         n, p, wanted = len(stack), stack.n_points, self.n_components
         is_share = isinstance(wanted, numbers.Real) and not isinstance(wanted, numbers.Integral)
         if not (isinstance(wanted, numbers.Integral) or wanted == "auto" or is_share):
             raise InputError(f'n_components must be a count, a share or "auto", not {wanted!r}.')
         if is_share:
             checks.positive_number("n_components, as a share of the energy,", wanted, below=1)
-        count = int(wanted) if isinstance(wanted, numbers.Integral) else 1
-        checks.component_count(count, stack, min(n - self.center, p))
-        device.require(modes_bytes(n, p, stack.dtype, count), "POD", "ask for fewer components")
+        checks.component_count(self._least_modes(), stack, min(n - self.center, p))
+
+    def _check_memory(self, stack: Stack, device: Device) -> None:
+        n_bytes = modes_bytes(len(stack), stack.n_points, stack.dtype, self._least_modes())
+        device.require(n_bytes, "POD", "ask for fewer components")
+
+    def _least_modes(self) -> int:
+        return int(self.n_components) if isinstance(self.n_components, numbers.Integral) else 1
+
+    def _most_modes(self) -> int:
+        return 2 * self._least_modes() + _SPARE_MODES
 
     def _fit(self, data: Snapshots) -> None:
         moments = SecondMoments(data, self.center)
@@ -96,24 +142,44 @@ class POD(Reduction):
         checks.enough_eigenvalues(1, len(pairs.values))
         n_bytes = modes_bytes(data.n, data.p, data.dtype, len(pairs.values))
         data.device.require(n_bytes, f"POD with {len(pairs.values)} modes", "ask for fewer")
-        self._adopt(moments.components(pairs), data.space)
-
-    def _adopt(self, found: PrincipalComponents, space: Space) -> None:
-        singular = found.singular_values
-        signs = self._set_embedding(found.temporal.T * singular, singular**2, found.following)
-        self._modes = found.modes * signs[:, None].astype(found.modes.dtype)
-        self._average, self._energy = found.mean + space.reference, found.energy
         self._centred = bool(self.center)
+        self._adopt(moments.components(pairs), len(pairs.values), data.space)
+
+    def _start_growing(self, data: Snapshots) -> None:
+        self._centred = bool(self.center)
+        self._adopt(self._with_spares(data), self._least_modes(), data.space)
+
+    def _with_spares(self, data: Snapshots) -> PrincipalComponents:
+        n_bytes = 2 * modes_bytes(data.n, data.p, data.dtype, self._most_modes())
+        data.device.require(n_bytes, "partial_fit", "ask for fewer components")
+        moments = SecondMoments(data, self._centred)
+        return moments.components(moments.eigenpairs(self._most_modes()))
+
+    def _adopt(self, found: PrincipalComponents, k: int, space: Space) -> None:
+        checks.enough_eigenvalues(k, len(found.modes))
+        coordinates, kept = found.temporal.T * found.singular_values, found.first(k)
+        signs = self._set_embedding(coordinates[:, :k], kept.singular_values**2, kept.following)
+        self._modes = kept.modes * signs[:, None].astype(kept.modes.dtype)
+        self._spare_modes, self._spare_coordinates = found.modes[k:].copy(), coordinates[:, k:]
+        self._average, self._energy = found.mean + space.reference, float(found.energy)
+
+    def _components(self) -> PrincipalComponents:
+        coordinates = np.hstack([self._coordinates, self._spare_coordinates])
+        singular = np.linalg.norm(coordinates, axis=0)
+        modes, mean = (
+            np.vstack([self._modes, self._spare_modes]),
+            self._average - self._space.reference,
+        )
+        return PrincipalComponents(
+            singular, (coordinates / singular).T, modes, mean, self._energy, 0
+        )
 
     def _mean(self) -> np.ndarray:
         return self._average
 
-    def _encode(self, stack: Stack) -> np.ndarray:
-        data = self._in_space(stack, self._device())
+    def _encode_prepared(self, queries: Snapshots) -> np.ndarray:
         origin = self._average * self._centred
-        coordinates = project(data, self._modes, origin - self._space.reference.astype(np.float64))
-        data.report_gaps()
-        return coordinates
+        return project(queries, self._modes, origin - self._space.reference.astype(np.float64))
 
     def _decoding(self, n_rows: int) -> Decoding:
         modes = self._device().put(self._modes, self._dtype)

@@ -25,13 +25,12 @@ def product_blocks(
     share = points.device.memory_limit // 8
     line_bytes = 8 * (points.n + points.p)
     step = min(share, 2**28) // line_bytes if points.stack.source.in_memory else share // line_bytes
-    stored = queries is points and "gram" in points.cache
-    if stored and len(rows) == points.n:
+    if queries is points and "gram" in points.cache and len(rows) == points.n:
         yield slice(0, points.n), points.gram()
         return
     for span in spans(len(rows), step):
-        if stored:
-            yield span, points.gram()[points.device.put(rows[span])]
+        if (known := queries.known_products(rows[span], points)) is not None:
+            yield span, known
         else:
             dtype = np.float64 if points.p > 2**15 else points.dtype
             yield span, points.products(queries.rows(rows[span]), dtype)

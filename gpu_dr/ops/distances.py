@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host
+from gpu_dr.backend.arrays import Array, beside, to_host
 from gpu_dr.backend.passes import Part, map_reduce, point_parts
 from gpu_dr.backend.stages import stage
 from gpu_dr.io.stack import Stack
@@ -13,7 +13,7 @@ from gpu_dr.ops.kernel_matrix import gram_to_squared_distances
 from gpu_dr.ops.large_gram import resident_rows
 from gpu_dr.ops.pair_distances import pair_squared_distances
 from gpu_dr.ops.snapshots import Snapshots
-from gpu_dr.ops.staging import block_bytes
+from gpu_dr.ops.staging import WORKER_BLOCK_BYTES, block_bytes
 from gpu_dr.ops.tiles import Centring
 
 _DIRECT_DTYPES = ("float32", "float64", "uint8", "uint16", "int16")
@@ -43,7 +43,9 @@ def squared_distances_between(queries: Snapshots, points: Snapshots) -> Array:
     result = points.device.xp.empty((queries.n, points.n), points.dtype)
     for span, products in product_blocks(queries, np.arange(queries.n), points):
         result[span] = gram_to_squared_distances(
-            products, put(queries.norms[span]), put(points.norms)
+            products.copy() if products is points.cache.get("gram") else products,
+            put(queries.norms[span]),
+            put(points.norms),
         )
     return result
 
@@ -91,39 +93,31 @@ def _streamed(
     queries: Snapshots, points: Snapshots, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
     """One pass over ranges of points, reading only the snapshots that take part."""
-    offset = 0 if queries is points else queries.n
-    used, places = np.unique(np.concatenate([rows, columns + offset]), return_inverse=True)
-    reader = _TwoSets(
-        queries.stack, used[used < offset], points.stack, used[used >= offset] - offset
-    )
+    put, device, total = points.device.put, points.device, np.zeros(len(rows))
     centring = replace(points.centring(), dtype=np.dtype(np.float64))
-    device, total = points.device, np.zeros(len(rows))
-    function = _PairsInBlock(centring, *(device.put(half) for half in np.split(places, 2)))
+    if queries is points:
+        used, places = np.unique([rows, columns], return_inverse=True)
+        function = _PairsInBlock(centring, *map(put, places.reshape(2, -1)))
+        n_rows = len(used)
+    else:
+        asking, rows = np.unique(rows, return_inverse=True)
+        used, columns = np.unique(columns, return_inverse=True)
+        function = _PairsInBlock(centring, put(rows), put(columns), queries.stack[asking])
+        n_rows = len(used) + len(asking)
     most_bytes = block_bytes(device)
-    if points.stack.source.in_memory and not device.is_gpu:
-        most_bytes = min(most_bytes, max(2**23, 4096 * len(used)))
+    if points.stack.cluster is not None:
+        share = 8 * n_rows * points.p // points.stack.cluster.threads + 8 * n_rows
+        most_bytes = min(most_bytes, 2 * WORKER_BLOCK_BYTES, share)
+    elif points.stack.source.in_memory and not device.is_gpu:
+        most_bytes = min(most_bytes, max(2**23, 4096 * n_rows))
 
     def add(_: Part, squared: Array) -> None:
         total[:] += to_host(squared)
 
-    parts = point_parts(len(used), points.p, most_bytes // (8 * len(used)))
-    map_reduce("exact distances", function, reader, parts, device, add)
+    parts = point_parts(len(used), points.p, most_bytes // (8 * n_rows))
+    read, flops = points.stack[used].read, 3 * len(rows) * points.p
+    map_reduce("exact distances", function, read, parts, device, add, flops)
     return total
-
-
-@dataclass(frozen=True)
-class _TwoSets:
-    first: Stack
-    first_frames: np.ndarray
-    second: Stack
-    second_frames: np.ndarray
-
-    def __call__(self, _: slice, points: slice) -> Array:
-        block = self.second.read(self.second_frames, points)
-        if len(self.first_frames) == 0:
-            return block
-        above = beside(block, self.first.read(self.first_frames, points))
-        return array_module(block).concatenate([above, block])
 
 
 @dataclass(frozen=True)
@@ -131,9 +125,12 @@ class _PairsInBlock:
     centring: Centring
     rows: Array
     columns: Array
+    queries: Stack | None = None  # what `rows` point into, if not the block
 
     def __call__(self, block: Array, part: Part) -> Array:
-        tile = self.centring(block, part.points)
+        left = right = self.centring(block, part.points)
+        if self.queries is not None:
+            left = self.centring(beside(block, self.queries.read(points=part.points)), part.points)
         return pair_squared_distances(
-            tile, tile, beside(tile, self.rows), beside(tile, self.columns)
+            left, right, beside(left, self.rows), beside(left, self.columns)
         )

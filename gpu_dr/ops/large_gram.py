@@ -1,5 +1,6 @@
 """A Gram matrix too large to have one for each block: it is built in place, square by square."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,37 +11,52 @@ from gpu_dr.backend.passes import Part, map_reduce
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, spans, thread_count
 from gpu_dr.io.stack import Stack
-from gpu_dr.ops.staging import block_bytes
-from gpu_dr.ops.tiles import Centring, cut
+from gpu_dr.ops.byte_products import byte_products
+from gpu_dr.ops.staging import WORKER_BLOCK_BYTES, as_read, block_bytes, cut
+from gpu_dr.ops.tiles import Centring
+
+Square = tuple[slice, slice]
+_SIDE_ON_CPU, _SIDE_ON_WORKERS, _SIDE_ON_GPU = 2048, 4096, 8192
 
 
 def large_gram(stack: Stack, centring: Centring, device: Device, dtype: np.dtype) -> Array:
     n, p = len(stack), stack.n_points
     gram = device.xp.zeros((n, n), dtype)
-    side = 8192 if device.is_gpu else min(2048, max(256, -(-n // thread_count())))
+    side = _SIDE_ON_GPU if device.is_gpu else min(_SIDE_ON_CPU, max(256, -(-n // thread_count())))
+    side = _SIDE_ON_WORKERS if stack.cluster else side
     side = max(1, min(side, int((block_bytes(device) / 8) ** 0.5)))
-    bands = spans(n, -(-n // -(-n // side)))
+    bands = _even_spans(n, side)
     # The squares on the diagonal cost half, so they go last to even out the cores.
     squares = [(a, b) for i, a in enumerate(bands) for b in bands[:i]] + [(a, a) for a in bands]
+    products = _Products(centring, 2 * side, in_bytes(stack, centring, device))
     run = map if device.is_gpu else map_parallel
 
-    def add(part: Part, block: Array) -> None:
-        columns = spans(block.shape[1], -(-block.shape[1] // -(-block.shape[1] // (2 * side))))
-        list(run(partial(_add_square, gram, block, part, centring, columns), squares))
+    def add_square(block: Array, points: slice, square: Square) -> None:
+        a, b = square
+        products.add(gram[a, b], block[a], None if a == b else block[b], points)
 
-    def mirror(square: tuple[slice, slice]) -> None:
+    def add(part: Part, block: Array) -> None:
+        list(run(partial(add_square, block, part.points), squares))
+
+    def mirror(square: Square) -> None:
         a, b = square
         for strip in spans(a.stop - a.start, side if device.is_gpu else 64):
             gram[b, a][:, strip] = gram[a, b][strip].T
 
     with stage("Gram matrix", flops=n * n * p):
-        if (rows := resident_rows(stack)) is not None and stack.source.on_gpu == device.is_gpu:
+        if stack.cluster is not None:
+            _add_on_workers(gram, stack, products, squares, device)
+        elif (rows := resident_rows(stack)) is not None and stack.source.on_gpu == device.is_gpu:
             add(Part(slice(0, n), slice(0, p), "points"), rows)
         else:  # threads read ahead while all cores share the products of one block
-            parts = cut(stack, device, "points")
-            map_reduce("read", lambda block, _: block, stack.read, parts, device, add)
+            map_reduce("read", as_read, stack.read, cut(stack, device, "points"), device, add)
         list(run(mirror, squares[: -len(bands)]))
     return gram
+
+
+def in_bytes(stack: Stack, centring: Centring, device: Device) -> bool:
+    """Whether the products can be exact sums of integers, on the GPU's tensor cores."""
+    return device.is_gpu and stack.dtype == np.uint8 and centring.scale is None
 
 
 def resident_rows(stack: Stack) -> Array | None:
@@ -53,20 +69,65 @@ def resident_rows(stack: Stack) -> Array | None:
     return array.reshape(len(stack), stack.n_points)
 
 
-def _add_square(
-    gram: Array,
-    block: Array,
-    part: Part,
-    centring: Centring,
-    columns: list[slice],
-    square: tuple[slice, slice],
+def _even_spans(length: int, most: int) -> list[slice]:
+    return spans(length, -(-length // -(-length // max(1, most))))
+
+
+@dataclass(frozen=True)
+class _Products:
+    centring: Centring
+    width: int  # points converted at a time
+    in_bytes: bool
+
+    def add(self, total: Array, left: Array, right: Array | None, points: slice) -> None:
+        """Add the inner products of raw rows; with no `right`, of `left` with itself."""
+        if self.in_bytes:
+            reference = self.centring.reference[points]
+            total += byte_products(left, left if right is None else right, reference)
+            return
+        columns = _even_spans(left.shape[1], self.width)
+        size = max(total.shape) * columns[0].stop
+        buffers = array_module(left).empty((2, size), self.centring.dtype)
+        with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the diagonal
+            for span in columns:
+                covered = slice(points.start + span.start, points.start + span.stop)
+                first = self.centring(left[:, span], covered, buffers[0])
+                second = (
+                    first if right is None else self.centring(right[:, span], covered, buffers[1])
+                )
+                total += first @ second.T
+
+
+def _add_on_workers(
+    gram: Array, stack: Stack, products: _Products, squares: list[Square], device: Device
 ) -> None:
-    a, b = square
-    size = max(a.stop - a.start, b.stop - b.start) * columns[0].stop
-    buffers = array_module(block).empty((2, size), centring.dtype)
-    with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the diagonal
-        for span in columns:
-            points = slice(part.points.start + span.start, part.points.start + span.stop)
-            left = centring(block[a, span], points, buffers[0])
-            right = left if a == b else centring(block[b, span], points, buffers[1])
-            gram[a, b] += left @ right.T
+    """A task gets the frames of one square, one band above the other, over a range of points."""
+    assert stack.cluster is not None
+    frames = [np.r_[a] if a == b else np.r_[a, b] for a, b in squares]
+    starts = np.cumsum([0] + [len(both) for both in frames]).tolist()
+    at = dict(zip(starts, squares, strict=False))
+    if len(squares) == 1:
+        parts = cut(stack, device, "points")
+    else:
+        room = min(2 * WORKER_BLOCK_BYTES, block_bytes(device)) // stack.dtype.itemsize
+        parts = [
+            Part(slice(start, start + len(both)), points, "points")
+            for start, both in zip(starts, frames, strict=False)
+            for points in _even_spans(stack.n_points, room // len(both))
+        ]
+
+    def collect(part: Part, piece: Array) -> None:
+        gram[at[part.frames.start]] += piece
+
+    function = partial(_square_of, products, at, gram.dtype)
+    map_reduce("squares", function, stack[np.concatenate(frames)].read, parts, device, collect)
+
+
+def _square_of(
+    products: _Products, at: dict[int, Square], dtype: np.dtype, block: Array, part: Part
+) -> Array:
+    a, b = at[part.frames.start]
+    height = a.stop - a.start
+    total = array_module(block).zeros((height, b.stop - b.start), dtype)
+    products.add(total, block[:height], None if a == b else block[height:], part.points)
+    return total

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sparse
 
 from gpu_dr.backend.arrays import Array, array_module, as_given, is_on_gpu, to_host, working_dtype
-from gpu_dr.backend.device import select_device
+from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.stack import as_stack
@@ -15,6 +15,8 @@ from gpu_dr.ops.distances import all_squared_distances, exact_distances
 from gpu_dr.ops.eigen import Eigenpairs, krylov_eigenpairs, matrix_eigenpairs, signs_of
 from gpu_dr.ops.kernel_matrix import distances_to_kernel
 from gpu_dr.ops.neighbours import check_neighbour_count, nearest_neighbours
+from gpu_dr.ops.rapids_distances import distances_with_cuvs
+from gpu_dr.ops.rapids_eigen import largest_with_pylibraft
 from gpu_dr.ops.snapshots import Snapshots, check_not_empty
 from gpu_dr.ops.sparse_eigen import smallest_eigenpairs
 
@@ -87,7 +89,7 @@ def eigh(
     sign = 1.0 if which == "largest" else -1.0
     chosen = select_device(device, memory_limit)
     if is_sparse:
-        pairs = _sparse_pairs(matrix.astype(np.float64), k, sign, memory_limit)
+        pairs = _sparse_pairs(matrix.astype(np.float64), k, sign, chosen, memory_limit)
     else:
         chosen.require(n * n * dtype.itemsize, "This matrix", 'use device="cpu"')
         eps = float(np.finfo(dtype).eps)
@@ -98,11 +100,13 @@ def eigh(
 
 
 def _sparse_pairs(
-    matrix: sparse.csr_array, k: int, sign: float, memory_limit: float | None
+    matrix: sparse.csr_array, k: int, sign: float, chosen: Device, memory_limit: float | None
 ) -> Eigenpairs:
     host = select_device("cpu", memory_limit)
     if sign < 0 and (pairs := smallest_eigenpairs(matrix, k, host)):
         return Eigenpairs(-pairs.values, pairs.vectors)
+    if pairs := largest_with_pylibraft(sign * matrix, k, chosen):
+        return pairs
     eps = float(np.finfo(np.float64).eps)
     return krylov_eigenpairs(lambda rows: sign * (matrix @ rows.T).T, matrix.shape[0], k, host, eps)
 
@@ -145,7 +149,9 @@ def _returned(result: Array, data: Snapshots) -> Array:
 
 def _accurate_distances(data: Snapshots) -> Array:
     """Recomputes the pairs that are so close, for their norms, that cancellation shows."""
-    squared, xp = all_squared_distances(data), data.device.xp
+    squared, xp = distances_with_cuvs(data), data.device.xp
+    if squared is None:
+        squared = all_squared_distances(data)
     tolerance = 2e-4 if data.eps > 1e-10 else 1e-9
     limits = data.device.put(data.norms * (2 * ROUNDING * data.eps / tolerance), squared.dtype)
     found, count = [], 0

@@ -35,6 +35,13 @@ class PrincipalComponents:
     energy: float
     following: float
 
+    def first(self, k: int) -> "PrincipalComponents":
+        values = self.singular_values
+        following = values[k] ** 2 if k < len(values) else self.following
+        return PrincipalComponents(
+            values[:k], self.temporal[:k], self.modes[:k], self.mean, self.energy, following
+        )
+
 
 class SecondMoments:
     """The Gram matrix or the covariance about the mean or about 0, formed only where that pays."""
@@ -65,6 +72,9 @@ class SecondMoments:
     def components(self, pairs: Eigenpairs) -> PrincipalComponents:
         data, k = self.data, len(pairs.values)
         weights, temporal = data.space.weights, pairs.vectors
+        if k == 0:
+            nothing = np.empty((0, data.n)), np.empty((0, data.p), data.dtype)
+            return PrincipalComponents(pairs.values, *nothing, data.mean, 0.0, -np.inf)
         if not self.in_time:
             roots = np.ones(data.p) if weights is None else np.sqrt(weights)
             modes = np.divide(pairs.vectors, roots, np.zeros_like(pairs.vectors), where=roots > 0)
@@ -79,7 +89,7 @@ class SecondMoments:
             modes = combined[:k]
             if not self.centre:
                 modes = modes + np.outer(temporal.sum(axis=1), data.space.reference)
-            singular, turn, back = _decompose(_row_products(modes, weights))
+            singular, turn, back = _decompose(row_products(modes, weights))
             temporal, modes = turn @ temporal, back.astype(modes.dtype) @ modes
         return PrincipalComponents(
             singular, temporal, modes, data.mean, self.energy(), pairs.following
@@ -101,7 +111,8 @@ class SecondMoments:
                     raise
         matrix = data.gram() if self.in_time else data.covariance()
         operator = self._moved(matrix_operator(matrix))
-        if not dense_is_faster(size, k):
+        dense_fits = 40 * size * size <= device.memory_limit
+        if not dense_is_faster(size, k) or (not dense_fits and 3 * block_size(k) < size):
             return krylov_eigenpairs(operator, size, k, device, data.eps)
         device.require(40 * size * size, f"Finding {k} modes", "ask for fewer components")
         exact = self._moved(lambda rows: rows @ matrix.astype(np.float64, copy=False))
@@ -115,7 +126,7 @@ class SecondMoments:
         if self.in_time:
             reference = data.space.reference.astype(np.float64)
             overlaps = to_host(data.products(reference[None]))[0]
-            half = overlaps + _row_products(reference[None], data.space.weights)[0, 0] / 2
+            half = overlaps + row_products(reference[None], data.space.weights)[0, 0] / 2
             left, right = np.stack([np.ones(data.n), half]), np.stack([half, np.ones(data.n)])
         else:
             left, right = self._shift()
@@ -134,7 +145,7 @@ class SecondMoments:
         return np.stack([mean, whole]), np.stack([-mean, whole])
 
 
-def _row_products(rows: Array, weights: np.ndarray | None) -> np.ndarray:
+def row_products(rows: Array, weights: np.ndarray | None) -> np.ndarray:
     """`rows @ rows.T` under the weights, summed in float64 without a float64 copy of it all."""
     total = np.zeros((len(rows), len(rows)))
     for start in range(0, rows.shape[1], 2**14):

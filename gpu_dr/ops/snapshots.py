@@ -9,16 +9,17 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, to_host, working_dtype
 from gpu_dr.backend.device import Device
+from gpu_dr.backend.passes import Axis
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.source import ArraySource
 from gpu_dr.io.stack import Stack
 from gpu_dr.ops import tile_products
 from gpu_dr.ops.gappy import gappy_modes
 from gpu_dr.ops.gaps import FilledGaps, survey_gaps
-from gpu_dr.ops.large_gram import large_gram
+from gpu_dr.ops.large_gram import in_bytes, large_gram
 from gpu_dr.ops.space import Space, flat_weights, robust_reference, sample_snapshots
 from gpu_dr.ops.staging import block_bytes, read_whole, stage_for_passes
-from gpu_dr.ops.tiles import Axis, Centring, Output, TileFunction, tiled_pass
+from gpu_dr.ops.tiles import Centring, Output, TileFunction, tiled_pass
 
 SMALL_GRAM = 768  # up to here each block has its own Gram matrix, and they add up in float64
 _FLOAT32_RANGE = (1e-7, 1e7)  # spreads whose squares, and sums of those, stay well inside float32
@@ -73,6 +74,7 @@ class Snapshots:
         self.n, self.p = len(stack), stack.n_points
         self.dtype = working_dtype(stack.dtype)
         self.n_filled = 0
+        self._cut_from: tuple[Snapshots, np.ndarray] | None = None
         self.cache: dict[Any, Any] = {}
         self._gaps_filled = self._checked = self._staged = False
 
@@ -91,13 +93,33 @@ class Snapshots:
         self.space, self.cache = replace(self.space, reference=0 * self.space.reference), {}
 
     def subset(self, frames: np.ndarray) -> "Snapshots":
-        """Some of these snapshots, in the same space."""
+        """Some of these snapshots, in the same space. A shared Gram matrix serves them too."""
         self.check()
         space = replace(self.space, left_out=None)  # their gaps are filled already
         chosen = self.stack[frames]
-        if chosen.nbytes <= self.device.memory_limit / 4:
+        from_gram = self.shared and "gram" in self.cache
+        if not (from_gram or chosen.cluster) and chosen.nbytes <= self.device.memory_limit / 4:
             chosen = Stack(ArraySource(read_whole(chosen, self.device)))
-        return Snapshots.in_space(chosen, self.device, space, self.dtype, lambda: self.mean)
+        subset = Snapshots.in_space(chosen, self.device, space, self.dtype, lambda: self.mean)
+        subset._checked = True
+        if from_gram:
+            whole, places = self._cut_from or (self, np.arange(self.n))
+            subset.shared, subset._cut_from = True, (whole, places[frames])
+            subset.cache["norms"] = self.norms[frames]
+            if (gram := subset.known_products(slice(None), subset)) is not None:
+                subset.cache["gram"] = gram
+        return subset
+
+    def known_products(self, rows: slice | np.ndarray, points: "Snapshots") -> Array | None:
+        """Inner products of chosen rows with `points`, if a Gram matrix at hand holds them."""
+        put = self.device.put
+        if points is self and "gram" in self.cache:
+            return self.gram()[rows if isinstance(rows, slice) else put(rows)]
+        whole, mine = self._cut_from or (self, np.arange(self.n))
+        other_whole, theirs = points._cut_from or (points, np.arange(points.n))
+        if whole is not other_whole or "gram" not in whole.cache or whole.dtype != points.dtype:
+            return None
+        return whole.gram().take(put(mine[rows]), axis=0).take(put(theirs), axis=1)
 
     def report_gaps(self) -> None:
         left_out = self.space.left_out if self._point_means is None else None
@@ -141,8 +163,9 @@ class Snapshots:
     def gram(self) -> Array:
         """All inner products. Do not write to it; see `take_gram`."""
         while "gram" not in self.cache:
-            if self.n <= SMALL_GRAM and 8 * self.n**2 <= block_bytes(self.device):
-                gram = self._pass("Gram matrix", tile_products.gram, self.n, "frames", "points")
+            small = self.n <= SMALL_GRAM and 8 * self.n**2 <= block_bytes(self.device)
+            if small and not in_bytes(self.stack, self.centring(), self.device):
+                gram = self._pass("Gram matrix", tile_products.gram, self.n, "frames", "points", 1)
             else:
                 gram = large_gram(self.stack, self.centring(), self.device, self.gram_dtype)
             if self._accept(to_host(gram.diagonal()).astype(np.float64)):
@@ -172,7 +195,7 @@ class Snapshots:
             rows = rows * self.device.put(self.space.weights)
         while True:
             function = partial(tile_products.products, rows.astype(self.dtype, copy=False))
-            result = self._pass("products", function, len(rows), "frames", None, False, dtype)
+            result = self._pass("products", function, len(rows), "frames", None, 2, False, dtype)
             if self._checked or bool(self.device.xp.isfinite(result).all()):
                 return result
             self._repair()
@@ -183,7 +206,16 @@ class Snapshots:
         centring = replace(self.centring(False), dtype=np.dtype(dtype or self.dtype))
         function = partial(tile_products.combinations, self.device.put(shares, centring.dtype))
         outputs = [Output(len(shares), "points", centring.dtype if self.p > self.n else np.float64)]
-        result = tiled_pass("combine", function, outputs, self.stack, centring, self.device)[0]
+        result = tiled_pass(
+            "combine",
+            function,
+            outputs,
+            self.stack,
+            centring,
+            self.device,
+            None,
+            2 * len(shares) * self.n * self.p,
+        )[0]
         return result.astype(centring.dtype, copy=False)
 
     def mix(self, indices: np.ndarray, shares: np.ndarray, dtype: Any = None) -> Array:
@@ -200,18 +232,18 @@ class Snapshots:
         """`vectors` (k, n) times the Gram matrix, which is not formed."""
         self.check()
         function = partial(tile_products.gram_times, self.device.put(vectors, self.dtype))
-        return self._pass("Gram products", function, len(vectors), "frames", "points")
+        return self._pass("Gram products", function, len(vectors), "frames", "points", 4)
 
     def covariance(self) -> Array:
         """The (p, p) sum of outer products of the weighted rows."""
         self.check()
-        return self._pass("covariance", tile_products.covariance, self.p, "points", "frames")
+        return self._pass("covariance", tile_products.covariance, self.p, "points", "frames", 1)
 
     def covariance_times(self, vectors: Array) -> Array:
         """`vectors` (k, p) times `covariance()`, which is not formed."""
         self.check()
         function = partial(tile_products.covariance_times, self.device.put(vectors, self.dtype))
-        return self._pass("covariance products", function, len(vectors), "points", "frames")
+        return self._pass("covariance products", function, len(vectors), "points", "frames", 4)
 
     def sketch(self, size: int = 256) -> np.ndarray:
         """Short rows (n, size) on the host that keep the snapshots' distances on average."""
@@ -236,11 +268,15 @@ class Snapshots:
         rows: int,
         along: Axis,
         axis: Axis | None,
+        flops_a_term: int = 0,
         weighted: bool = True,
         dtype: Any = np.float64,
     ) -> Array:
         outputs, centring = [Output(rows, along, dtype)], self.centring(weighted)
-        return tiled_pass(name, function, outputs, self.stack, centring, self.device, axis)[0]
+        flops = flops_a_term * rows * self.n * self.p
+        return tiled_pass(name, function, outputs, self.stack, centring, self.device, axis, flops)[
+            0
+        ]
 
     def _moments(self) -> None:
         while True:

@@ -1,9 +1,11 @@
-"""The planner: where a stack is kept while a job passes over it."""
+"""The planner: where a stack is kept while a job passes over it, and how a pass cuts it."""
 
 import logging
 import shutil
 import tempfile
 import weakref
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +13,18 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.memory import format_bytes
-from gpu_dr.backend.passes import Part, blocks_in_flight, frame_parts, map_reduce
-from gpu_dr.backend.threads import spans
+from gpu_dr.backend.passes import Axis, Part, blocks_in_flight, frame_parts, map_reduce, point_parts
+from gpu_dr.backend.threads import spans, thread_count
+from gpu_dr.io.distributed import HeldByWorkers
 from gpu_dr.io.raw import RawSource
 from gpu_dr.io.source import ArraySource, Source, WrappingSource
 from gpu_dr.io.stack import Stack
 
 _RESIDENT_SHARE = 0.4
 _READ_BYTES = 2**24
+_PART_BYTES, _SMALLEST_PART_BYTES = 2**25, 2**21
+_SHORTEST_READ = 2**16
+GPU_BLOCK_BYTES, WORKER_BLOCK_BYTES = 2**28, 2**27
 _log = logging.getLogger("gpu_dr")
 
 
@@ -30,6 +36,12 @@ def block_bytes(device: Device) -> int:
 def stage_for_passes(stack: Stack, device: Device) -> Stack:
     """The same snapshots, cheap to read again and by ranges of points."""
     source = stack.source
+    if source.cluster is not None and not source.cheap_points:
+        along: Axis = "points" if stack.n_points > len(stack) else "frames"
+        held = HeldByWorkers(stack, whole_frames(stack, device), _equal_parts(stack, device, along))
+        return Stack(held, stack.metadata)
+    if source.cluster is not None:
+        return stack
     if source.in_memory and source.cheap_points and source.on_gpu == device.is_gpu:
         return stack
     if stack.nbytes <= _RESIDENT_SHARE * device.memory_limit:
@@ -54,11 +66,45 @@ def read_whole(stack: Stack, device: Device) -> Array:
     """All snapshots as rows on the device, in their own dtype."""
     whole = device.xp.empty((len(stack), stack.n_points), stack.dtype)
 
-    def keep(block: Array, part: Part) -> None:
-        whole[part.frames] = block
+    def keep(part: Part, block: Array) -> None:
+        whole[part.frames] = device.put(block)
 
-    map_reduce("read", keep, stack.read, whole_frames(stack, device), device, lambda *_: None)
+    reader = device if stack.cluster is None else replace(device, name="cpu")
+    map_reduce("read", as_read, stack.read, whole_frames(stack, device), reader, keep)
     return whole
+
+
+def as_read(block: Array, _: Part) -> Array:
+    return block
+
+
+def cut(stack: Stack, device: Device, axis: Axis) -> list[Part]:
+    """Parts that fit the budget and keep every core busy."""
+    n, p, rows = len(stack), stack.n_points, stack.lazy()
+    if stack.cluster is None or rows is None or rows.numblocks[axis == "frames"] > 1:
+        return _equal_parts(stack, device, axis)
+    edges = np.cumsum([0, *rows.chunks[axis == "points"]]).tolist()
+    chunks = [slice(*ends) for ends in pairwise(edges) if ends[0] < ends[1]]
+    if axis == "frames":
+        return [Part(chunk, slice(0, p), axis) for chunk in chunks]
+    return [Part(slice(0, n), chunk, axis) for chunk in chunks]
+
+
+def _equal_parts(stack: Stack, device: Device, axis: Axis) -> list[Part]:
+    n, p = len(stack), stack.n_points
+    wanted = max(_PART_BYTES, n * _SHORTEST_READ if axis == "points" else 0)
+    if stack.cluster is not None:
+        wanted = min(stack.nbytes // stack.cluster.threads, WORKER_BLOCK_BYTES)
+    elif not stack.source.cheap_points and axis == "points":
+        wanted = stack.nbytes
+    elif device.is_gpu:
+        wanted = max(wanted, GPU_BLOCK_BYTES)
+    elif stack.source.in_memory:
+        wanted = max(stack.nbytes // (2 * thread_count()), _SMALLEST_PART_BYTES)
+    n_parts = -(-stack.nbytes // max(1, min(wanted, block_bytes(device))))
+    if axis == "frames":
+        return frame_parts(n, p, -(-n // n_parts))
+    return point_parts(n, p, -(-p // n_parts))
 
 
 def whole_frames(stack: Stack, device: Device) -> list[Part]:

@@ -2,27 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.passes import Part, frame_parts, map_reduce, point_parts
-from gpu_dr.backend.threads import spans, thread_count
+from gpu_dr.backend.passes import Axis, Part, map_reduce
+from gpu_dr.backend.threads import spans
 from gpu_dr.io.stack import Stack
 from gpu_dr.ops.convert import convert_and_centre
-from gpu_dr.ops.staging import block_bytes
+from gpu_dr.ops.staging import GPU_BLOCK_BYTES, block_bytes, cut
 
-Axis: TypeAlias = Literal["frames", "points"]
 # Takes a tile and the frames and points that it covers; gives one array an output.
 TileFunction: TypeAlias = Callable[[Array, slice, slice], Sequence[Array]]
 
 _CACHE_TILE_BYTES = 2**19
-_GPU_TILE_BYTES = 2**28
 _LONGEST_SUM = 2**14  # terms added in the working precision before float64 takes over
-_PART_BYTES = 2**25
-_SHORTEST_READ = 2**16
 
 
 @dataclass(frozen=True)
@@ -49,22 +45,6 @@ class Output:
     dtype: Any = np.float64
 
 
-def cut(stack: Stack, device: Device, axis: Axis) -> list[Part]:
-    """Parts that fit the budget and keep every core busy."""
-    n, p = len(stack), stack.n_points
-    wanted = max(_PART_BYTES, n * _SHORTEST_READ if axis == "points" else 0)
-    if device.is_gpu:
-        wanted = max(wanted, _GPU_TILE_BYTES)
-    elif stack.source.in_memory:
-        wanted = max(stack.nbytes // (2 * thread_count()), 4 * _CACHE_TILE_BYTES)
-    if not stack.source.cheap_points and axis == "points":
-        wanted = stack.nbytes
-    n_parts = -(-stack.nbytes // max(1, min(wanted, block_bytes(device))))
-    if axis == "frames":
-        return frame_parts(n, p, -(-n // n_parts))
-    return point_parts(n, p, -(-p // n_parts))
-
-
 def tiled_pass(
     name: str,
     function: TileFunction,
@@ -73,13 +53,14 @@ def tiled_pass(
     centring: Centring,
     device: Device,
     axis: Axis | None = None,
+    flops: float = 0,
 ) -> list[Array]:
     """Sum or join `function` over all tiles. By default the longer side of the data is cut."""
     n, p = len(stack), stack.n_points
     axis = axis or ("points" if p > n and stack.source.cheap_points else "frames")
     line_bytes = (n if axis == "points" else p) * centring.dtype.itemsize
     widest = max(output.rows for output in outputs)
-    tile_bytes = _GPU_TILE_BYTES if device.is_gpu else _CACHE_TILE_BYTES
+    tile_bytes = GPU_BLOCK_BYTES if device.is_gpu else _CACHE_TILE_BYTES
     step = max(tile_bytes // line_bytes, 128 if axis == "points" else 32, min(4 * widest, 1024))
     step = max(1, min(step, _LONGEST_SUM, block_bytes(device) // line_bytes))
     results = _allocate(device.xp, outputs, n, p)
@@ -88,7 +69,7 @@ def tiled_pass(
         _gather(results, pieces, outputs, axis, getattr(part, axis))
 
     over_tiles = _OverTiles(function, outputs, centring, step)
-    map_reduce(name, over_tiles, stack.read, cut(stack, device, axis), device, collect)
+    map_reduce(name, over_tiles, stack.read, cut(stack, device, axis), device, collect, flops)
     return results
 
 

@@ -61,6 +61,6 @@ def test_the_demo_runs_every_method(tmp_path, run_cli, monkeypatch):
 
 
 def test_help_and_import_load_nothing_heavy():
-    code = "import sys; from gpu_dr.cli.main import build_app; build_app(); print(*sys.modules)"
+    code = "import sys; from gpu_dr.cli.app import build_app; build_app(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "scipy", "sklearn", "numba", "h5py", "matplotlib", "cupy"} & set(loaded)

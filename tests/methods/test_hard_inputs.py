@@ -32,9 +32,9 @@ def test_types_and_layouts_give_the_result_of_a_float_copy(method, device):
 def test_a_large_mean_costs_no_digits_and_comes_back(method, device):
     x = (sheet() + 2e4).astype("f4")
     model = make(method, device=device).fit(x)
-    assert_close(model.embedding_, make(method, device="cpu").fit(x - 2e4).embedding_, 2e-3)
-    error = np.linalg.norm(model.decode(model.embedding_) - x)
-    assert error < 0.35 * np.linalg.norm(x - x.mean(axis=0))
+    plain = make(method, device="cpu").fit(x - 2e4)
+    assert_close(model.embedding_, plain.embedding_, 2e-3)
+    assert_close(model.decode(model.embedding_) - 2e4, plain.decode(plain.embedding_), 5e-3)
 
 
 @every_method

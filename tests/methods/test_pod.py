@@ -70,3 +70,40 @@ def test_a_cut_through_a_pair_is_reported_and_the_pair_is_reproducible():
     with pytest.warns(dr.GpuDrWarning, match="Eigenvalues 1 and 2 are equal"):
         dr.POD(1).fit(wave)
     assert_close(flat(dr.POD(2).fit(wave).reconstruct()), np.cos(s - t), 1e-9)
+
+
+def drifting(n=300, p=150, seed=0):
+    random = np.random.default_rng(seed)
+    drift = np.linspace(0, 3, n)[:, None] * random.standard_normal(p) / 10
+    shares = random.standard_normal((n, 60)) * 0.8 ** np.arange(60)
+    return 50 + drift + shares @ random.standard_normal((60, p)) / 10
+
+
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_partial_fit_comes_near_the_svd_of_all(center, dtype, device):
+    x, weights = drifting().astype(dtype), np.linspace(0.5, 2, 150)
+    pod = dr.POD(4, center, weights=weights, device=device)
+    for piece in np.split(x, [10, 11, 11, 13, 120, 290]):
+        pod.partial_fit(piece)
+    rows = (x - center * x.mean(axis=0, dtype="f8")) * np.sqrt(weights)
+    left, singular, right = np.linalg.svd(rows, full_matrices=False)
+    signs = signs_between(pod.temporal_modes_, left[:, :4])
+    np.testing.assert_allclose(pod.singular_values_, singular[:4], rtol=1e-4)
+    assert_close(pod.temporal_modes_, left[:, :4] * signs, 2e-3)
+    assert_close(pod.modes_ * np.sqrt(weights), right[:4] * signs[:, None], 2e-3)
+    assert_close(pod.explained_variance_ratio_, singular[:4] ** 2 / (rows**2).sum(), 1e-5)
+    assert_close(pod.mean_, x.mean(axis=0, dtype="f8"), 1e-6)
+    assert pod.approximate_
+
+
+def test_partial_fit_goes_on_from_a_file_and_survives_bad_snapshots(tmp_path):
+    x = drifting()
+    live = dr.POD(3).partial_fit(x[:100])
+    live.save(tmp_path / "pod.h5")
+    with pytest.raises(ValueError, match="infinity"):
+        live.partial_fit(np.full((2, 150), np.inf))
+    loaded = dr.load_model(tmp_path / "pod.h5").partial_fit(x[100:])
+    assert_close(loaded.embedding_, live.partial_fit(x[100:]).embedding_, 1e-9)
+    with pytest.raises(ValueError, match="for partial_fit"):
+        dr.POD(0.9).partial_fit(x)

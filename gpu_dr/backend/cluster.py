@@ -1,0 +1,119 @@
+"""A Dask cluster, as a place to run the parts of a pass."""
+
+import sys
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from gpu_dr.backend import cuda
+from gpu_dr.errors import DeviceError, InputError
+
+_PATIENCE_SECONDS = 30
+_TASKS_A_THREAD = 4
+
+
+class Cluster:
+    """Pickles as None: a worker that is sent a stack works on it alone."""
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self._has_gpus = False
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+        except TimeoutError as error:
+            raise DeviceError(
+                "The scheduler has no workers. Start some with `dask worker`."
+            ) from error
+        self.threads = max(1, sum(client.nthreads().values()))
+
+    @classmethod
+    def at(cls, scheduler: Any) -> "Cluster":
+        """From an address, a Dask cluster or a client."""
+        try:
+            from distributed import Client
+        except ImportError as error:
+            raise InputError('A scheduler needs Dask: pip install ".[dask]".') from error
+        if isinstance(scheduler, Client):
+            return cls(scheduler)
+        try:
+            return cls(Client(scheduler, timeout=10, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise DeviceError(
+                f"No Dask scheduler answers at {scheduler} ({error}). "
+                "Give the address that `dask scheduler` prints, such as tcp://node1:8786."
+            ) from error
+
+    @classmethod
+    def current(cls) -> "Cluster | None":
+        """The one that Dask itself would compute on."""
+        try:
+            return cls(sys.modules["distributed"].default_client())
+        except (KeyError, ValueError):
+            return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+    def require_gpus(self) -> None:
+        if not self._has_gpus:
+            for worker, obstacle in self.client.run(cuda.obstacle).items():
+                if obstacle:
+                    raise DeviceError(
+                        f"The worker at {worker} cannot use CUDA: {obstacle}. "
+                        'Start the workers with `dask cuda worker`, or use device="cpu".'
+                    )
+            self._has_gpus = True
+
+    def persist(self, array: Any) -> Any:
+        with _large_graphs():
+            return self.client.persist(array)
+
+    def map(
+        self, function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]
+    ) -> Generator[Any, None, None]:
+        """Results in order, with two batches under way. Dask repeats what a lost worker held."""
+        import dask
+        from distributed import KilledWorker
+
+        shared = dask.delayed(_Opaque(function), traverse=False)  # sent once a batch
+        tasks = (dask.delayed(_call)(shared, *each) for each in arguments)
+        size = _TASKS_A_THREAD * self.threads
+        pending: deque[Any] = deque()
+        try:
+            while True:
+                while len(pending) <= size and (batch := list(islice(tasks, size))):
+                    with _large_graphs():
+                        pending.extend(self.client.compute(batch))
+                if not pending:
+                    return
+                yield pending.popleft().result()
+        except KilledWorker as error:
+            raise DeviceError(
+                "Several workers died on the same block, most likely for lack of memory. "
+                "Give them more, or lower memory_limit, which makes the blocks smaller."
+            ) from error
+        finally:
+            if pending:
+                self.client.cancel(list(pending))
+
+
+class _Opaque:
+    """Keeps Dask from taking a function's operands apart."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+
+def _call(shared: _Opaque, *arguments: Any) -> Any:
+    return shared.function(*arguments)
+
+
+@contextmanager
+def _large_graphs() -> Iterator[None]:
+    """Operands travel in the graph on purpose: scattered data is lost with its worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield

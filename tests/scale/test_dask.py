@@ -1,0 +1,128 @@
+"""On a real cluster of worker processes, bound to loopback."""
+
+import os
+import pickle
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from PIL import Image
+
+import gpu_dr as dr
+from gpu_dr.backend import cuda
+from gpu_dr.io.raw import RawSource
+from tests.methods.cases import assert_close, every_method, make, sheet
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning"),
+    pytest.mark.xdist_group("cluster"),
+]
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster) as connected:
+        yield connected
+
+
+class Watched(RawSource):
+    """Notes which process read how many values; the first worker to read frame `fatal` dies."""
+
+    fatal = None
+
+    def read_into(self, out, frames, points):
+        super().read_into(out, frames, points)
+        with open(self.path.with_name(f"read by {os.getpid()}"), "a") as log:
+            print(out.size, file=log)
+        if self.fatal in frames and os.getpid() != self.client_process:
+            try:
+                self.path.with_name("died").touch(exist_ok=False)
+            except FileExistsError:
+                return
+            os._exit(1)
+
+
+def watched(x, folder, fatal=None):
+    x.tofile(folder / "x.raw")
+    source = Watched(folder / "x.raw", 0, x.shape, x.dtype)
+    source.fatal, source.client_process = fatal, os.getpid()
+    return dr.Stack(source)
+
+
+def assert_same_model(model, x, method, **settings):
+    expected = make(method, **settings).fit(x)
+    assert_close(model.embedding_, expected.embedding_, 1e-3)
+    return expected
+
+
+@every_method
+@pytest.mark.parametrize("shape", [(4, 6), (20, 30)])
+def test_a_dask_array_gives_the_result_of_one_process(method, shape, client):
+    x, new = sheet(120, shape).astype("f4"), sheet(12, shape, seed=1).astype("f4")
+    model = make(method).fit(da.from_array(x, (35, 10, -1)))
+    expected = assert_same_model(model, x, method)
+    z = model.encode(da.from_array(new, 5))
+    assert_close(z, expected.encode(new), 1e-3)
+    assert_close(model.decode(z), expected.decode(z), 1e-3)
+
+
+@pytest.mark.parametrize("persisted", [False, True])
+def test_gaps_are_filled_on_the_workers(persisted, client):
+    x = sheet(60).copy()
+    x[:, 0, 0] = x[7, 2, 3] = np.nan
+    array = da.from_array(x, 20) + 0
+    model = dr.Isomap().fit(array.persist() if persisted else array)
+    assert_same_model(model, x, "Isomap")
+    assert (model.n_filled_, model.n_left_out_) == (1, 1)
+
+
+def test_a_masked_dask_array_has_gaps(client):
+    x = np.ma.masked_greater(np.round(sheet(60) * 9).astype("i2"), 40)
+    model = dr.POD().fit(da.from_array(x, 20))
+    assert model.n_filled_ == assert_same_model(model, x, "POD").n_filled_ > 0
+
+
+@pytest.mark.parametrize("method", ["POD", "KernelPCA", "LLE"])
+def test_workers_read_their_own_files(method, client, tmp_path):
+    x = sheet(900, (10, 12)).astype("f4")
+    stack = dr.distribute(watched(x, tmp_path), client.scheduler.address)
+    assert_same_model(make(method, memory_limit=2e7).fit(stack), x, method)
+    counts = {path.name: np.loadtxt(path).sum() for path in tmp_path.glob("read by *")}
+    assert counts.pop(f"read by {os.getpid()}") < x.size / 10
+    assert sum(counts.values()) >= x.size
+
+
+def test_pictures_are_decoded_once_and_the_model_outlives_the_cluster(client, tmp_path):
+    x = np.round(sheet(30, (16, 16)) * 12 + 128).clip(0, 255).astype("u1")
+    (tmp_path / "frames").mkdir()
+    for i, frame in enumerate(x):
+        Image.fromarray(frame).save(tmp_path / "frames" / f"{i}.png")
+    model = dr.Isomap().fit(dr.distribute(dr.load(tmp_path / "frames"), client))
+    expected = assert_same_model(model, x, "Isomap")
+    model.save(tmp_path / "model.h5")
+    for copy in (dr.load_model(tmp_path / "model.h5"), pickle.loads(pickle.dumps(model))):
+        assert_close(copy.reconstruct(), expected.reconstruct(), 1e-3)
+
+
+def test_an_error_on_a_worker_arrives_as_it_was_raised(client):
+    x = sheet(60).copy()
+    x[41, 1, 1] = np.inf
+    with pytest.raises(ValueError, match="Snapshot 41 holds infinity"):
+        dr.POD().fit(dr.distribute(x, client))
+
+
+def test_a_worker_may_die_midway(client, tmp_path):
+    x = sheet(200, (10, 12))
+    model = dr.Isomap().fit(dr.distribute(watched(x, tmp_path, fatal=150), client))
+    assert (tmp_path / "died").exists()
+    assert_same_model(model, x, "Isomap")
+    client.wait_for_workers(2)
+
+
+def test_workers_without_a_gpu_are_named(client, gpu):
+    if client.run(cuda.obstacle).popitem()[1] is None:
+        pytest.skip("these workers have a GPU")
+    with pytest.raises(RuntimeError, match="worker at tcp://127.0.0.1.* cannot use CUDA"):
+        dr.POD(device="cuda").fit(dr.distribute(sheet(), client))
