@@ -2,7 +2,9 @@
 
 import shutil
 import tempfile
+import time
 import tracemalloc
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +12,8 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from bench.harness import Row, best_time
+from bench.harness import Row, best_time, time_command
+from gpu_dr.backend.threads import thread_count
 from gpu_dr.io.load import load
 from gpu_dr.workflows.synthetic.particles import particle_images
 
@@ -18,7 +21,8 @@ from gpu_dr.workflows.synthetic.particles import particle_images
 def rows(device, quick):
     for part in (opening, text_fields, uncompressed, compressed, writing):
         with tempfile.TemporaryDirectory() as folder:
-            yield from part(Path(folder), quick)
+            for row in part(Path(folder), quick):  # tiny inputs measure only the fixed costs
+                yield replace(row, target=None) if quick else row
 
 
 def repeated(folder, suffix, write, count):
@@ -70,6 +74,10 @@ def text_fields(folder, quick):
     theirs, tables = best_time(lambda: [np.loadtxt(path, skiprows=1)[:, 2:] for path in paths])
     agrees = np.allclose(fields[-1], tables[-1].reshape(114, 60, 2).T, rtol=1e-6)
     yield Row(f"load {count:,} text fields", ours, "numpy.loadtxt", theirs, 2, agrees=agrees)
+    seconds, printed = time_command("info", folder, repeats=1)
+    agrees = f"{fields.min().item():.7g} to {fields.max().item():.7g}" in printed
+    job = f"gpu-dr info on {count:,} text fields, start-up included"
+    yield Row(job, seconds, "numpy.loadtxt, without start-up", theirs, agrees=agrees)
 
 
 def read_bytes(paths):
@@ -125,9 +133,17 @@ def compressed(folder, quick):
         agrees = np.array_equal(last, expected)
         yield Row(f"stream {count} {name} files", ours, f"{peer} loop", theirs, agrees=agrees)
     if not quick:
+        busy, cores = cores_busy(load(folder / "PNG")), thread_count()
+        yield Row(f"cores busy on PNG files, of {cores}", busy, target=0.8 * cores, unit="cores")
         peaks = [peak_memory(sorted((folder / "PNG").iterdir()) * times) for times in (1, 4)]
         job = "peak memory for 4 times the PNG files"
         yield Row(job, peaks[1] / peaks[0], target=1.25, at_most=True, unit="x")
+
+
+def cores_busy(stack):
+    start, worked = time.perf_counter(), time.process_time()
+    stream(stack)
+    return (time.process_time() - worked) / (time.perf_counter() - start)
 
 
 def peak_memory(paths):

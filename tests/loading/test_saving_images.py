@@ -8,6 +8,7 @@ import tifffile
 from PIL import Image
 
 from gpu_dr.errors import GpuDrWarning, InputError, OutputError
+from gpu_dr.io.distributed import distribute
 from gpu_dr.io.folder import writer
 from gpu_dr.io.load import load
 from gpu_dr.io.save import check_folder, save_stack
@@ -213,3 +214,16 @@ def test_an_input_that_changes_midway_spoils_the_output(recording, tmp_path, nam
         stack.save(tmp_path / name)
     with pytest.raises(InputError, match="not finished|no file"):
         load(tmp_path / name)
+
+
+def test_dask_workers_write_the_files_themselves(recording, write_tiffs, frames, out):
+    distributed = pytest.importorskip("distributed")
+    write_tiffs(["img1.tif"], [frames[::-1]])  # longer than a block
+    settings = {"processes": False, "n_workers": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    with distributed.Client(**settings, set_as_default=False) as client:
+        distribute(load(recording), client).save(out)
+        states = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(states.values()) >= 7  # six batches and the long file
+    assert {path.name: path.read_bytes() for path in out.iterdir()} == {
+        path.name: path.read_bytes() for path in recording.iterdir()
+    }

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +11,12 @@ import numpy as np
 import xxhash
 
 from gpu_dr.backend.arrays import to_host
-from gpu_dr.backend.stages import stage
+from gpu_dr.backend.cluster import Cluster
+from gpu_dr.backend.stages import Stage, stage
 from gpu_dr.backend.threads import map_ahead, single_threaded_blas, spans
 from gpu_dr.errors import OutputError, warn
 from gpu_dr.io.folder.checks import check_neighbours, check_plan
-from gpu_dr.io.folder.journal import Journal
+from gpu_dr.io.folder.journal import JOURNAL_NAME, Journal
 from gpu_dr.io.folder.plan import ImageFile, Plan, folder_of_files
 from gpu_dr.io.formats import suffix_of
 from gpu_dr.io.images import open_images
@@ -68,10 +69,13 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
         remaining = [file for file in plan.files if file.name not in done]
         check_disk_space(folder, stack.nbytes * len(remaining) / len(plan.files))
         remove_partial_files(folder)
-        may_replace = overwrite or resume or journal.identity == identity
-        whole = partial(whole_file_in_locked_folder, overwrite=may_replace)
+        # What stands under these names may go, as was checked; and a worker may write one twice.
+        writer = _Writer(stack, plan, folder, partial(whole_file_in_locked_folder, overwrite=True))
         journal.begin(identity, sorted(done))
-        for names in _Writer(stack, plan, folder, whole).write(remaining):
+        cluster = stack.cluster
+        for names in (
+            writer.write_on_workers(remaining, cluster) if cluster else writer.write(remaining)
+        ):
             journal.add(names)
         verify_inputs()
         journal.end()
@@ -79,36 +83,58 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
 
 class _Writer:
     def __init__(self, stack: Stack, plan: Plan, folder: Path, whole: _WholeFile) -> None:
-        self.stack, self.plan, self.folder, self.whole = stack, plan, folder, whole
+        self.stack, self.folder, self.whole = stack, folder, whole
+        self.image_shape = plan.image_shape
         self.per_snapshot = stack.n_points // plan.image_points
         snapshots = max(1, _BLOCK_BYTES // (stack.n_points * stack.dtype.itemsize))
         self.per_block = snapshots * self.per_snapshot
 
     def write(self, files: list[ImageFile]) -> Iterator[list[str]]:
         """Yields finished names. Short files go a block to a core, and long ones in turn."""
+        batches, long = self._sort(files)
+        with stage("write images", total=_count(files)) as running, single_threaded_blas():
+            for batch in map_ahead(self._write_batch, batches):
+                running.done += _count(batch)
+                yield [file.name for file in batch]
+            for file in long:
+                self._write_file(file, self._streamed(file.images, running))
+                yield [file.name]
+
+    def write_on_workers(self, files: list[ImageFile], cluster: Cluster) -> Iterator[list[str]]:
+        """The same, without an image passing through this process."""
+        batches, long = self._sort(files)
+        batches += [[file] for file in long]
+        with (
+            stage("write images", total=_count(files)) as running,
+            closing(cluster.map(self._write_on_worker, ((batch,) for batch in batches))) as done,
+        ):
+            for batch, names in zip(batches, done, strict=True):
+                running.done += _count(batch)
+                yield names
+
+    def _write_on_worker(self, batch: list[ImageFile]) -> list[str]:
+        if not (self.folder / JOURNAL_NAME).exists():
+            raise OutputError(f"A worker cannot see {self.folder}. Write to a disk that all share.")
+        if _count(batch) <= self.per_block:
+            return [file.name for file in self._write_batch(batch)]
+        return [name for names in self.write(batch) for name in names]
+
+    def _sort(self, files: list[ImageFile]) -> tuple[list[list[ImageFile]], list[ImageFile]]:
+        """Batches of short files that fill a block, and the files that are longer than one."""
         short = [file for file in files if len(file.images) <= self.per_block]
         longest = max((len(file.images) for file in short), default=1)
         batches = [short[span] for span in spans(len(short), self.per_block // longest)]
-        total = sum(len(file.images) for file in files)
-        with stage("write images", total=total) as running, single_threaded_blas():
-            for batch in map_ahead(self._write_batch, batches):
-                running.done += sum(len(file.images) for file in batch)
-                yield [file.name for file in batch]
+        return batches, [file for file in files if len(file.images) > self.per_block]
 
-            def streamed(images: np.ndarray) -> Iterator[np.ndarray]:
-                parts = [images[span] for span in spans(len(images), self.per_block)]
-                for block in map_ahead(self._read, parts):
-                    yield from block
-                    running.done += len(block)
-
-            for file in files:
-                if len(file.images) > self.per_block:
-                    self._write_file(file, streamed(file.images))
-                    yield [file.name]
+    def _streamed(self, images: np.ndarray, running: Stage) -> Iterator[np.ndarray]:
+        parts = [images[span] for span in spans(len(images), self.per_block)]
+        for block in map_ahead(self._read, parts):
+            yield from block
+            running.done += len(block)
 
     def _read(self, images: np.ndarray) -> list[np.ndarray]:
         frames, rows = np.unique(images // self.per_snapshot, return_inverse=True)
-        block = to_host(self.stack.read(frames)).reshape(len(frames), -1, *self.plan.image_shape)
+        block = to_host(self.stack.read(frames)).reshape(len(frames), -1, *self.image_shape)
         return [
             block[row, side] for row, side in zip(rows, images % self.per_snapshot, strict=True)
         ]
@@ -120,7 +146,7 @@ class _Writer:
         return batch
 
     def _write_file(self, file: ImageFile, images: Iterable[np.ndarray]) -> None:
-        target, shape = self.folder / file.name, (len(file.images), *self.plan.image_shape)
+        target, shape = self.folder / file.name, (len(file.images), *self.image_shape)
         with self.whole(target) as hidden:
             write_images(hidden, target, images, shape, self.stack.dtype, file.model, file.pages)
             if file.model and suffix_of(target) == ".mraw":
@@ -130,6 +156,10 @@ class _Writer:
         header = file_beside(model, *HEADER_SUFFIXES)
         with self.whole(video.with_name(header.name)) as hidden:
             shutil.copyfile(header, hidden)
+
+
+def _count(files: list[ImageFile]) -> int:
+    return sum(len(file.images) for file in files)
 
 
 def _identity(stack: Stack, plan: Plan, job: str) -> str:
