@@ -219,7 +219,13 @@ def test_an_input_that_changes_midway_spoils_the_output(recording, tmp_path, nam
 def test_dask_workers_write_the_files_themselves(recording, write_tiffs, frames, out):
     distributed = pytest.importorskip("distributed")
     write_tiffs(["img1.tif"], [frames[::-1]])  # longer than a block
-    settings = {"processes": False, "n_workers": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    settings = {
+        "processes": False,
+        "n_workers": 1,
+        "dashboard_address": None,
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+    }
     with distributed.Client(**settings, set_as_default=False) as client:
         distribute(load(recording), client).save(out)
         states = client.run(lambda dask_worker: dask_worker.state.executed_count)
