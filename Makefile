@@ -24,7 +24,7 @@ lint: $(VENV)/dev
 	$(BIN)/lint-imports
 
 docs: $(VENV)/dev
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build --strict
+	$(BIN)/mkdocs build --strict
 
 dist: $(VENV)/dev
 	$(BIN)/python -m build --no-isolation

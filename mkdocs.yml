@@ -61,7 +61,6 @@ plugins:
             inherited_members: false
             members_order: source
             merge_init_into_class: true
-            separate_signature: true
             show_root_full_path: false
             show_root_heading: true
             show_source: false
