@@ -1,118 +1,179 @@
-"""Archive sizes beside float32 POD factors, ZFP and SZ3, each at our measured error."""
+"""Archives beside float32 POD factors, ZFP and SZ3, each at the error that ours reached.
+
+The peers are given every advantage in size: the mean for free, and a whole component as one
+3-D chunk. They take a bound on each value, so meeting a norm takes them a search.
+"""
 
 import io
 import math
 import tempfile
 import time
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from bench.harness import DATA, Row, best_time
-from gpu_dr.api.load import load
-from gpu_dr.workflows.compression import compress
+import gpu_dr as dr
+from bench.harness import (
+    Row,
+    best_time,
+    optional_data,
+    optional_peer,
+    peak_memory,
+    time_command,
+    time_python,
+)
 from gpu_dr.workflows.compression.search import Goal, find_step
 from gpu_dr.workflows.synthetic.particles import particle_images
+from gpu_dr.workflows.synthetic.wake import transient_wake
+
+_PEERS = {"SZ3": ("SZ3", "absolute", 2), "ZFP": ("Zfp", "accuracy", 40)}  # with a first guess
+_PEER_SCRIPT = """
+import sys, h5py, hdf5plugin, numpy as np
+data = np.load(sys.argv[1])
+volumes = np.moveaxis(data - data.mean(axis=0), 1, 0)
+with h5py.File(sys.argv[2], "w") as file:
+    for number, volume in enumerate(volumes):
+        codec = hdf5plugin.SZ3(absolute=float(sys.argv[3]))
+        file.create_dataset(str(number), data=volume, chunks=volume.shape, **codec)
+with h5py.File(sys.argv[2]) as file:
+    print([np.linalg.norm(file[str(n)][()] - volume) for n, volume in enumerate(volumes)])
+"""
+
+
+@dataclass(frozen=True)
+class _Trip:
+    """A peer's writing and reading at one tolerance."""
+
+    tolerance: float
+    n_bytes: int
+    writing: float
+    reading: float
 
 
 def rows(device, quick):
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "run.h5"
-        if quick:
-            yield from _case("waves", _waves(), (0.1,), path, device, targets=False)
-        elif (jet := DATA / "jet" / "jet.npz").exists():
-            velocity = np.load(jet)["velocity"].astype(np.float32) / 1000
-            yield from _case("jet", velocity, (0.1, 0.3, 0.5), path, device, targets=True)
-        else:
-            print(f"skipped the jet: no {jet}")
+        case = partial(_case, folder=Path(folder), device=device)
+        if not quick and (jet := optional_data("jet")):
+            velocity = np.load(jet / "jet.npz")["velocity"].astype(np.float32) / 1000
+            yield from case("jet", velocity, (0.1, 0.3, 0.5), targets=True, by_command=True)
+        wake = np.asarray(transient_wake(100 if quick else 500))
+        yield from case("short wake", wake, (0.2,), by_command=True)
         images = particle_images(8, (64, 64)) if quick else particle_images(60, (512, 512))
-        yield from _case("particle images", images, (0.1, 0.3), path, device, targets=False)
+        yield from case("particle images", images, (0.3,) if quick else (0.1, 0.3))
+        if not quick:
+            yield from _beyond_the_budget(Path(folder), device)
 
 
-def _waves():
-    time, component, y, x = np.ogrid[:200, :2, -2:2:30j, 0:12:71j]
-    flow = np.exp(-(y**2)) * sum(np.cos(k * (x - time / 5) + component) / k for k in (1, 2, 3))
-    return (flow + np.random.default_rng(0).normal(0, 0.02, flow.shape)).astype(np.float32)
-
-
-def _case(name, data, errors, path, device, targets):
-    fluctuation = (data - data.mean(axis=0, dtype=float)).astype(np.float32)
+def _case(name, data, errors, folder, device, targets=False, by_command=False):
+    path, fluctuation = folder / "run.h5", (data - data.mean(axis=0, dtype=float)).astype("f4")
     flat = fluctuation.reshape(len(data), -1)
     left_out = np.cumsum(np.linalg.eigvalsh((flat @ flat.T).astype(float)))
     for error in errors:
         job = f"{name} at error {error}"
-        seconds, result = best_time(
-            lambda error=error: compress(data, path, error, overwrite=True, device=device),
-            repeats=2,
-        )
-        decoding, decoded = best_time(lambda: np.asarray(load(path)))
+        compress = partial(dr.compress, data, path, error, overwrite=True, device=device)
+        seconds, result = best_time(compress, repeats=2)
+        decoding, decoded = best_time(lambda: np.asarray(dr.load(path)))
         wrong = _distance(decoded, data)
-        size = {"ours": result.stored_bytes, "unit": "bytes"}
-        agrees = result.reference != "mean" or wrong <= error * math.sqrt(left_out[-1])
-        factors = 4 * np.count_nonzero(left_out > wrong**2) * sum(flat.shape)
-        target = 3 if targets else None
-        yield Row(
-            job, peer="float32 POD factors", theirs=factors, target=target, agrees=agrees, **size
-        )
-        peers = list(_peers(fluctuation, wrong))
-        for peer, n_bytes, _ in peers:
-            target = 2 if targets and n_bytes == min(each[1] for each in peers) else None
-            yield Row(job, peer=peer, theirs=n_bytes, target=target, **size)
-        yield Row(f"{job}: compress and check", seconds)
-        for peer, _, theirs in peers:
-            note = "(the peer's search for its tolerance included)"
-            yield Row(f"{job}: meet the error", seconds, peer, theirs, note=note)
-        yield Row(f"{job}: decode all", decoding)
-    stack = load(path)
+        agrees = bool(wrong <= error * math.sqrt(left_out[-1]))
+        size = partial(Row, job, result.stored_bytes, unit="bytes", agrees=agrees)
+        factors = 4 * int(np.count_nonzero(left_out > wrong**2)) * sum(flat.shape)
+        yield size("float32 POD factors", factors, target=3 if targets else None)
+        peers = {peer: _search(peer, fluctuation, wrong) for peer in _PEERS if _plugins()}
+        for peer, (n_bytes, searching, trip) in peers.items():
+            yield size(peer, n_bytes, target=2 if targets else None)
+            note = f"(with the peer's search; one unchecked write takes it {trip.writing:.2g} s)"
+            yield Row(f"{job}: compress and check", seconds, peer, searching, 2, note=note)
+            yield Row(f"{job}: decode all", decoding, peer, trip.reading, 2)
+        if not peers:
+            yield Row(f"{job}: compress and check", seconds)
+            yield Row(f"{job}: decode all", decoding)
+    stack = dr.load(path)
     yield Row(f"{name}: read one snapshot", best_time(lambda: stack[len(stack) // 2])[0])
+    if by_command:
+        trip = peers["SZ3"][2] if peers else None
+        yield from _commands(job, data, errors[-1], trip, folder, device)
 
 
-def _peers(fluctuation, wrong):
-    """Each peer's bytes at the error `wrong`, and the seconds that it takes to get there.
+def _commands(job, data, error, trip, folder, device):
+    np.save(record := folder / "record.npy", data)
+    archive, back = folder / "command.h5", folder / "back.npy"
+    run = partial(time_command, repeats=2, patience=1)
+    options = "--overwrite", "--device", device
+    seconds, _ = run("compress", record, "--error", error, "-o", archive, *options)
+    decoding, _ = run("decode", archive, "-o", back, *options)
+    agrees = bool(_distance(np.load(back), data) <= error * _distance(data, [data.mean(axis=0)]))
+    row = Row(f"{job}: gpu-dr compress", seconds, agrees=agrees)
+    if trip:
+        arguments = record, folder / "peer.h5", trip.tolerance
+        row.theirs, _ = time_python("-c", _PEER_SCRIPT, *arguments, repeats=2, patience=1)
+        row.peer, row.note = "a script with SZ3", "(which is told its tolerance, and checks once)"
+    yield row
+    yield Row(f"{job}: gpu-dr decode", decoding, agrees=agrees)
 
-    They are given every advantage: the mean for free, and a whole component as one 3-D chunk.
-    """
-    try:
-        import hdf5plugin
-    except ImportError:
-        print("skipped ZFP and SZ3: hdf5plugin is not installed")
-        return
+
+def _beyond_the_budget(folder, device):
+    transient_wake().save(record := folder / "wake.npy")
+    budget = record.stat().st_size // 4
+    job = partial(_compress_file, record, folder / "wake.h5", device, budget)
+    footprint, name = (
+        peak_memory(job, _warm_up),
+        "whole wake at error 0.2, on a quarter of its size",
+    )
+    yield Row(f"{name}: compress and check", footprint.seconds)
+    yield Row(f"{name}: memory", footprint.added, target=budget, at_most=True, unit="bytes")
+
+
+def _warm_up():
+    with tempfile.TemporaryDirectory() as folder:
+        dr.compress(transient_wake(20), Path(folder, "run.h5"), 0.2, device="cpu")
+
+
+def _compress_file(record, archive, device, budget, _):
+    return dr.compress(dr.load(record), archive, 0.2, device=device, memory_limit=budget)
+
+
+def _plugins():
+    return optional_peer("hdf5plugin")
+
+
+def _search(peer, fluctuation, wrong):
+    """The peer's bytes at the error `wrong`, its seconds to get there, and its last round trip."""
+    codec, setting, guess = _PEERS[peer]
     volumes = np.moveaxis(fluctuation.reshape(len(fluctuation), -1, *fluctuation.shape[-2:]), 1, 0)
-    rms = wrong / math.sqrt(fluctuation.size)
-    for peer, codec, guess in (
-        ("SZ3", lambda tolerance: hdf5plugin.SZ3(absolute=tolerance), 2 * rms),
-        ("ZFP", lambda tolerance: hdf5plugin.Zfp(accuracy=tolerance), 40 * rms),
-    ):
-        curve = {}
+    guess *= wrong / math.sqrt(fluctuation.size)
+    trips, codec = {}, getattr(_plugins(), codec)
 
-        def measure(tolerance, codec=codec, curve=curve):
-            n_bytes, error = _round_trip(volumes, codec(tolerance))
-            curve[error] = n_bytes
-            return error
+    def measure(tolerance):
+        error, trips[error] = _round_trip(volumes, codec(**{setting: tolerance}), tolerance)
+        return error
 
-        start = time.perf_counter()
-        goal = Goal("error", wrong, guess / 1e3, guess * 1e3)
-        tolerance, _ = find_step(measure, goal, guess, slack=0.03, trials=3)
-        seconds = time.perf_counter() - start
-        while max(curve) < wrong:  # ZFP moves in powers of two, so read between two of them
-            measure(tolerance := 2 * tolerance)
-        errors, sizes = np.log(sorted(curve.items())).T
-        yield peer, round(math.exp(np.interp(math.log(wrong), errors, sizes))), seconds
+    goal = Goal("error", wrong, guess / 1e3, guess * 1e3)
+    tolerance, _ = find_step(measure, goal, guess, slack=0.04, trials=3)
+    seconds = sum(trip.writing + trip.reading for trip in trips.values())
+    kept = trips[max(error for error in trips if error <= wrong)]
+    while max(trips) < wrong:  # ZFP moves in powers of two, so read between two of them
+        measure(tolerance := 2 * tolerance)
+    errors, sizes = np.log([(error, trips[error].n_bytes) for error in sorted(trips)]).T
+    return round(math.exp(np.interp(math.log(wrong), errors, sizes))), seconds, kept
 
 
-def _round_trip(volumes, codec):
-    buffer = io.BytesIO()
+def _round_trip(volumes, codec, tolerance):
+    buffer, start = io.BytesIO(), time.perf_counter()
     with h5py.File(buffer, "w") as file:
         for number, volume in enumerate(volumes):
             file.create_dataset(str(number), data=volume, chunks=volume.shape, **codec)
+    written = time.perf_counter()
     with h5py.File(buffer, "r") as file:
         stored = [file[str(number)] for number in range(len(volumes))]
-        error = math.hypot(*(_distance(a[()], b) for a, b in zip(stored, volumes, strict=True)))
-        return sum(dataset.id.get_storage_size() for dataset in stored), error
+        decoded = [dataset[()] for dataset in stored]
+        n_bytes = sum(dataset.id.get_storage_size() for dataset in stored)
+    trip = _Trip(tolerance, n_bytes, written - start, time.perf_counter() - written)
+    return math.hypot(*map(_distance, decoded, volumes)), trip
 
 
 def _distance(first, second):
-    return math.hypot(
-        *(np.linalg.norm(a - b.astype(float)) for a, b in zip(first, second, strict=True))
-    )
+    pairs = zip(first, np.broadcast_to(second, first.shape), strict=True)
+    return math.hypot(*(np.linalg.norm(a - b.astype(float)) for a, b in pairs))

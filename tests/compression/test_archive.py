@@ -15,11 +15,11 @@ from gpu_dr.io.model_file import write_model
 from gpu_dr.workflows.compression import compress
 from tests.stored.forgery import forge_archive, pack_header, pieces_of, unpack_header
 
-VERSION_1 = Path(__file__).with_name("version_1.h5")
+VERSION_1 = Path(__file__).parents[1] / "stored" / "archive_version_1.h5"
 
 
 def version_1_input():
-    """What version_1.h5 holds at an error of 0.02: modes, residual, gaps and an outlier."""
+    """What the stored archive holds at an error of 0.02: modes, residual, gaps and an outlier."""
     time, component, y, x = np.ogrid[:300, :2, :5, :19]
     flow = 3 + np.cos(0.4 * x - 0.2 * time + component) * (1 + y) + np.sin(0.01 * time * x) / 5
     flow[:, :, 0, :2] = flow[7, 1, 3, 3] = np.nan

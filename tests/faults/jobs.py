@@ -55,7 +55,12 @@ JOBS = {
         "slow.npy",
         "accuracy.csv",
     ),
-    "compare": Job("compare in/wake.npy -n 1:2 -o out", "--scale 2", "wake.npy", "index.html"),
+    "compare": Job(
+        "compare in/wake.npy -n 2 --methods pod --decoder neighbor -o out",
+        "--scale 2",
+        "wake.npy",
+        "report.html",
+    ),
 }
 
 

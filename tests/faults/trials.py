@@ -20,6 +20,7 @@ from tests.faults.runs import Run, at_step
 
 CHANGES = ("remove", "truncate", "rewrite", "replace")
 _LARGEST_DISK_TO_FILL = 2**28
+_DATED = (".html", ".pdf", ".json")
 
 
 def contents(folder, hidden=False):
@@ -46,6 +47,7 @@ class Trials:
         self._dated = {
             name for name, data in contents(self.out).items() if data != self.result[name]
         }
+        assert all(name.endswith(_DATED) for name in self._dated), self._dated
         self._of_other_input = None
         assert not self._is(self.result, self.earlier), "the other settings change nothing"
 

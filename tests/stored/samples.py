@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 REDUCTIONS = ("pod", "mds", "kpca", "isomap", "isomap_landmarks", "lle")
 BACKGROUNDS = tuple(f"background_{name}" for name in ("robust", "pod", "kpca", "lle", "median"))
 LIBRARIES = tuple(f"regimes_{name}" for name in ("phase", "gaussian", "lasso"))
-NAMES = (*REDUCTIONS, *BACKGROUNDS, *LIBRARIES)
+STORED = (*REDUCTIONS, *BACKGROUNDS, LIBRARIES[0])  # the libraries differ in one word
 
 
 def fields(start=0.0, n=24):
@@ -77,7 +77,7 @@ def use(model):
 
 if __name__ == "__main__":
     folder, answers = HERE / f"model_version_{VERSION}", {}
-    for name in NAMES:
+    for name in STORED:
         (model := fit(name)).save(folder / f"{name}.h5", overwrite=True)
         answers |= {f"{name} {number}": answer for number, answer in enumerate(use(model))}
     np.savez_compressed(folder / "answers.npz", **answers)

@@ -25,7 +25,7 @@ _TILES = (16, 8, 4, 2, 1)
 _RUN = 32
 _PROBE = 256
 _PROBE_VALUES = 2**23
-_MINIATURE_VALUES = 2**18
+_MINIATURE_SHARE, _MINIATURE_VALUES = 0.01, (2**14, 2**18)  # a hundred or so are coded
 _BYTES_PER_VALUE = 64  # to code one
 _BIT_WORTH = 0.11  # squared error that one more bit removes, in squared steps: ln(2) / 6
 _ROUNDS = 3
@@ -99,7 +99,9 @@ class Forecast:
     def _spread_by_energy(self, tiling: Tiling) -> np.ndarray:
         """A few columns hold most of the error, and a plain random choice would miscount them."""
         affordable = self._record.host.memory_limit // (_BYTES_PER_VALUE * blocks_in_flight())
-        count = min(tiling.size, max(1, min(_MINIATURE_VALUES, affordable) // len(self._probe)))
+        stack = self._record.stack
+        wanted = int(np.clip(_MINIATURE_SHARE * len(stack) * stack.n_points, *_MINIATURE_VALUES))
+        count = min(tiling.size, max(1, min(wanted, affordable) // len(self._probe)))
         pool = np.random.default_rng(0).choice(tiling.size, min(tiling.size, 16 * count), False)
         spectra = tiling.forward(self._probe[::8]).reshape(-1, tiling.size)[:, pool]
         by_energy = pool[np.argsort(np.einsum("ij,ij->j", spectra, spectra))]

@@ -14,7 +14,6 @@ from gpu_dr.errors import InputError
 from gpu_dr.io.archive.chunks import scaled_difference
 from gpu_dr.io.source import ComputedSource, Source
 from gpu_dr.io.stack import Stack
-from gpu_dr.workflows.background import Background
 from gpu_dr.workflows.compression.record import Record
 from gpu_dr.workflows.compression.survey import Survey
 
@@ -63,6 +62,8 @@ def find_yardstick(record: Record, survey: Survey, real: np.dtype, device: Devic
     has_background = stack.kind in ("images", "pairs") and stack.dtype != bool
     if not has_background or len(stack) < _FEWEST_FRAMES or not survey.energy:
         return about_mean
+    from gpu_dr.workflows.background import Background
+
     if survey.n_excluded:
         fill = functools.partial(_filled, record, survey)
         stack = Stack(ComputedSource(fill, stack.shape, stack.dtype), stack.metadata)
