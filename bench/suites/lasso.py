@@ -5,16 +5,13 @@ separate dictionaries in one call, so there each runs in a loop.
 """
 
 import itertools
-import os
-import subprocess
-import sys
 import tempfile
 import warnings
 
 import numpy as np
 from sklearn.linear_model import Lasso, lars_path
 
-from bench.harness import Row, best_time
+from bench.harness import Row, best_time, optional_peer, time_python
 from gpu_dr import ops
 from gpu_dr.backend.threads import thread_count
 
@@ -36,7 +33,7 @@ print(time.perf_counter() - start)
 
 def problems(kind, n, m, p, shared, dtype):
     """Unit columns, of noise or of nearly collinear waves, and targets made of a few of them."""
-    rng, count = np.random.default_rng([77, m, p]), 1 if shared else n
+    rng, count = np.random.default_rng([4113, m, p]), 1 if shared else n
     if kind == "random":
         a = rng.standard_normal((count, m, p), dtype)
     else:
@@ -62,9 +59,7 @@ def objectives(a, y, x, form):
 
 def by_spams(a, y, form):
     """The time and the coefficients, or None."""
-    try:
-        import spams
-    except ImportError:
+    if not (spams := optional_peer("spams")):
         return None
     mode, bound = (1, form["residual"] ** 2) if "residual" in form else (2, form["penalty"])
     dictionaries = [np.asfortranarray(d) for d in a]
@@ -107,7 +102,6 @@ def compare(kind, n, m, p, shared, dtype, device, by_residual=False):
             {"residual": 3 * NOISE * float(np.median(np.linalg.norm(y, axis=1)))},
             peers[:1],
         )
-    ops.lasso(a, y, **form, device=device)  # compiles
     ours, found = best_time(lambda: ops.lasso(a, y, **form, device=device), 5, 1)
     job = (
         f"{n:,} problems of {m} x {p:,}, {'shared' if shared else 'separate'}, {kind}, "
@@ -116,7 +110,6 @@ def compare(kind, n, m, p, shared, dtype, device, by_residual=False):
     reached = objectives(a, y, found.coef, form)
     for peer, solve, target in peers:
         if (answer := solve(a, y, form)) is None:
-            print("SPAMS (spams-bin) is not installed: its row is left out.")
             continue
         theirs = objectives(a, y, answer[1], form)
         excess = (reached[: len(theirs)] - theirs) / theirs.clip(1e-300)
@@ -129,13 +122,13 @@ def compare(kind, n, m, p, shared, dtype, device, by_residual=False):
 
 def first_call_row():
     with tempfile.TemporaryDirectory() as empty:
-        command, settings = [sys.executable, "-c", FIRST_CALL], {"NUMBA_CACHE_DIR": empty}
-        seconds = float(subprocess.check_output(command, env=os.environ | settings))
+        seconds = float(time_python("-c", FIRST_CALL, repeats=1, env={"NUMBA_CACHE_DIR": empty})[1])
     return Row("first call after installing, 100 problems of 40 x 200", seconds)
 
 
 def rows(device, quick):
     n = 500 if quick else 2000
+    ops.lasso(np.ones((20, 50)), np.ones((10**4, 20)), 1, device=device)  # long enough to compile
     for (m, p), shared in itertools.product(SIZES[1:2] if quick else SIZES, (True, False)):
         yield from compare("random", n, m, p, shared, np.float32, device)
         if not quick:

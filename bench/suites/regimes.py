@@ -4,17 +4,20 @@ Times are in D/U and values are pressure coefficients. Queries come from later t
 """
 
 import statistics
+import tempfile
 import time
 import tracemalloc
 import warnings
+from pathlib import Path
 
 import numpy as np
 
-from bench.harness import DATA, Row
+from bench.harness import Row, optional_data, optional_peer, time_command
 from gpu_dr.regimes.classifier import RegimeClassifier
 from gpu_dr.regimes.cylinder import cylinder_pressure
 from gpu_dr.regimes.evaluation import evaluate_regimes
 
+SEED = 90210
 SPAN = 20.0
 CASES = ((20, 0.05, 98), (40, 0.10, 95))  # samples, noise, target in per cent
 
@@ -26,7 +29,7 @@ class Flow:
         self.name, self.records, self.dt, self.per_regime = name, records, dt, per_regime
         self.early = {label: series[:n_training] for label, series in records.items()}
         self.late = {label: series[n_training:] for label, series in records.items()}
-        self.rng = np.random.default_rng(0)
+        self.rng = np.random.default_rng(SEED)
 
     def queries(self, late, m, noise, count=None, room=0):
         """Times, sensors and values; and each query's label and the last frame of its span."""
@@ -45,12 +48,10 @@ def percent(flags):
 
 def pysensors_accuracy(flow, m, noise):
     """Its classifier reads its own best m sensors at one instant, and trains on the same noise."""
-    try:
-        from pysensors.basis import SVD
-        from pysensors.classification import SSPOC
-    except ImportError:
-        print("PySensors (python-sensors) is not installed: its accuracy is left out.")
+    if not optional_peer("pysensors"):
         return None
+    from pysensors.basis import SVD
+    from pysensors.classification import SSPOC
 
     def snapshots(records):
         x = np.concatenate(list(records.values()))
@@ -69,14 +70,14 @@ def accuracy_rows(flow, model, device, quick):
     for m, noise, target in CASES:
         (times, sensors, values), truth, _ = flow.queries(flow.late, m, noise)
         others = {
-            "PySensors": pysensors_accuracy(flow, m, noise),
+            "PySensors": None if quick else pysensors_accuracy(flow, m, noise),
             'method="lasso"': paper
             and percent(paper.classify(times, sensors, values).label == truth),
         }
         note = "; ".join(f"{name} {score:.1f}%" for name, score in others.items() if score)
         right = percent(model.classify(times, sensors, values).label == truth)
-        job = f"{flow.name}: right, {m} samples, noise {noise}"
-        yield Row(job, right, target=target, unit="%", note=note)
+        case = f"{m} samples, noise {noise}"
+        yield Row(f"{flow.name}: right, {case}", right, target=target, unit="%", note=note)
     (times, sensors, values), truth, _ = flow.queries(flow.late, 20, 0.05)
     slip, gain, offset = flow.rng.uniform(-1, 1, (3, len(truth), 1))
     found = model.classify(
@@ -104,11 +105,11 @@ def forecast_row(flow, model):
 
 def unknown_rows(flow, model, strangers):
     """`strangers` pairs a library with a regime that it lacks."""
-    flagged = [
-        ~library.classify(*flow.queries(late, 40, 0.02)[0], noise=0.02).known
-        for library, late in strangers
-    ]
-    yield Row(f"{flow.name}: new regime flagged unknown", percent(flagged), target=90, unit="%")
+    asked = [(library, flow.queries(late, 40, 0.02)[0]) for library, late in strangers]
+    for noise, how, target in ((0.02, "noise 0.02 given", 90), (None, "noise not given", None)):
+        flagged = [~library.classify(*query, noise=noise).known for library, query in asked]
+        job = f"{flow.name}: new regime flagged unknown, 40 samples, {how}"
+        yield Row(job, percent(flagged), target=target, unit="%")
     known = model.classify(*flow.queries(flow.late, 40, 0.02)[0], noise=0.02).known
     job = f"{flow.name}: known regimes flagged unknown"
     yield Row(job, percent(~known), target=5, at_most=True, unit="%")
@@ -125,6 +126,7 @@ def placement_rows(flow, device):
             span=SPAN,
             n_queries=200,
             n_sensors=count,
+            seed=SEED,
         ).placement
         job = f"{flow.name}: wrong, 20 samples from {count} proposed sensors, noise 0.1"
         wrong = 100 - 100 * np.array([placed.accuracy, placed.random_accuracies.mean()])
@@ -140,23 +142,44 @@ def speed_rows(flow, model, n_queries):
             seconds.append(time.perf_counter() - start)
         median = 1e3 * statistics.median(seconds)
         yield Row(f"one query of {m} samples", median, target=2, at_most=True, unit="ms")
-    batch = [c[:n_queries] for c in flow.queries(flow.late, 20, 0.05, n_queries // 6 + 1)[0]]
+    columns, truth, _ = flow.queries(flow.late, 20, 0.05, n_queries // 6 + 1)
+    batch = [column[:n_queries] for column in columns]
     start = time.perf_counter()
-    model.classify(*batch)
-    yield Row(f"{n_queries:,} queries of 20 samples", time.perf_counter() - start)
+    labels = model.classify(*batch).label
+    seconds, right = time.perf_counter() - start, percent(labels == truth[:n_queries])
+    yield Row(f"{n_queries:,} queries of 20 samples", seconds, note=f"{right:.1f}% right")
     model.memory_limit = limit = 64e6
     tracemalloc.start()
-    model.classify(*batch)
+    agrees = bool((model.classify(*batch).label == labels).all())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     job = f"peak host memory for {n_queries:,} queries under a limit of {limit / 1e6:.0f} MB"
-    yield Row(job, peak / 1e6, target=limit / 1e6, at_most=True, unit="MB")
+    yield Row(job, peak / 1e6, target=limit / 1e6, at_most=True, unit="MB", agrees=agrees)
+
+
+def command_rows(flow, device):
+    """Start-up included: a table for each regime, and a log that passes through them all."""
+    header = ",".join(["time", *(f"p{n}" for n in range(64))])
+
+    def write(path, series):
+        rows = np.column_stack([flow.dt * np.arange(len(series)), series])
+        np.savetxt(path, rows, "%.4f", ",", header=header, comments="")
+        return path
+
+    with tempfile.TemporaryDirectory() as folder:
+        tables = [write(Path(folder, f"{k}.csv"), series) for k, series in flow.early.items()]
+        passage = np.concatenate([series[:500] for series in flow.late.values()])
+        log = write(Path(folder, "log.csv"), flow.rng.normal(passage, 0.05))
+        library, place = Path(folder, "library.h5"), ("--device", device)
+        seconds, _ = time_command("regimes", "fit", *tables, "-o", library, "--overwrite", *place)
+        yield Row("gpu-dr regimes fit, 6 tables of 450 x 64", seconds)
+        seconds, text = time_command("regimes", "classify", library, log, "--window", SPAN, *place)
+        agrees = [line.split()[-1] for line in text.splitlines()] == list(flow.late)
+        yield Row("gpu-dr regimes classify --window, a log of 3,000 x 64", seconds, agrees=agrees)
 
 
 def controlled_cylinder_rows(device):
-    path = DATA / "cylinder_pressure" / "cylinder_pressure.npz"
-    if not path.is_file():
-        print(f"There is no {path}: the rows on another solver's data are left out.")
+    if not (path := optional_data("cylinder_pressure/cylinder_pressure.npz")):
         return
     with np.load(path) as data:  # settled from 4 s on; U = 1 m/s and D = 0.1 m
         records = dict(zip(data["regime"].tolist(), 2 * data["pressure"][:, 400:], strict=True))
@@ -184,4 +207,5 @@ def rows(device, quick):
     if not quick:
         yield from placement_rows(flow, device)
         yield from controlled_cylinder_rows(device)
+        yield from command_rows(flow, device)
     yield from speed_rows(flow, model, 3000 if quick else 100_000)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpu_dr.errors import InputError
 from gpu_dr.io.table import read_table
+from gpu_dr.regimes.queries import plain
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".log", ".lvm")
 _TIME_NAME = re.compile(
@@ -17,21 +18,23 @@ _TIME_NAME = re.compile(
 )
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "μs": 1e-6, "ms": 1e-3, "min": 60, "h": 3600}
 _DAY = 86400
+# Day and month between slashes could be either way round, so that form is refused.
+_PLAIN_DATES = {
+    re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)"): r"\1-\2-\3",
+    re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})"): r"\3-\2-\1",
+}
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d*)?)")
 
 
-def plain(name: str) -> str:
-    """A column's name without what people vary freely."""
-    return " ".join(name.casefold().split())
-
-
 def as_seconds(text: str) -> float:
-    """A number, hours:minutes:seconds, or an ISO date, which is UTC unless it says otherwise."""
+    """A number, hours:minutes:seconds, or a date, which is UTC unless it says otherwise."""
     if clock := _CLOCK.fullmatch(text):
         return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
     try:
         return float(text or "nan")
     except ValueError:
+        for pattern, iso in _PLAIN_DATES.items():
+            text = pattern.sub(iso, text)
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
@@ -85,13 +88,15 @@ class LogTable:
         if self._table.is_numeric(column):
             unit = re.search(r"[\[(/ _]\s*(\w+)\s*[\])]?$", plain(name))
             return self._table.numbers(column) * _SECONDS_IN.get(unit[1] if unit else "", 1)
-        try:
-            times = np.array([as_seconds(cell) for cell in self._table.columns[column]])
-        except ValueError as error:
-            raise InputError(
-                f"{self.path}: column {name} holds something that is no time ({error}). Write "
-                "numbers, or dates as 2024-03-31 14:05:00.25."
-            ) from error
+        times = np.empty(len(self._table))
+        for row, cell in enumerate(self._table.columns[column]):
+            try:
+                times[row] = as_seconds(cell)
+            except ValueError:
+                raise InputError(
+                    f"{self.path}: column {name} has {cell[:40]!r} in data row {row + 1}, which is "
+                    "no time. Write numbers, or dates as 2024-03-31 14:05:00.25."
+                ) from None
         given = ~np.isnan(times)
         if ((times[given] >= 0) & (times[given] < _DAY)).all():  # a clock that may pass midnight
             times[given] = np.unwrap(times[given], period=_DAY)

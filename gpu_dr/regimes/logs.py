@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from gpu_dr.errors import InputError, warn
-from gpu_dr.regimes.log_table import LogTable, plain
+from gpu_dr.regimes.log_table import LogTable
+from gpu_dr.regimes.queries import plain
 from gpu_dr.regimes.records import FEWEST_SNAPSHOTS
 
 _JITTER = 0.2  # of a step: room for a clock that was rounded
@@ -47,7 +48,9 @@ class LoggedRun:
 def read_runs(path: Path, label: str, columns: Columns, dt: float | None) -> list[LoggedRun]:
     """One run, or with a label column one for each unbroken stretch of a label."""
     table = LogTable(path, columns.ignore)
-    labels = table.texts(table.take_named(columns.label, "label")) if columns.label else None
+    labels = None
+    if columns.label:
+        labels = _one_spelling(table.texts(table.take_named(columns.label, "label")))
     times = table.take_times(columns.time)
     values = table.values()
     if times is None and dt is None:
@@ -57,12 +60,15 @@ def read_runs(path: Path, label: str, columns: Columns, dt: float | None) -> lis
     names = [table.names[column] for column in table.left] if table.has_header else None
     if names and len(set(map(plain, names))) < len(names):
         raise InputError(f"{path} has two sensor columns of one name. Rename one of them.")
+    if times is not None and dt is None:
+        used = np.arange(len(times)) if labels is None else np.flatnonzero(labels != "")
+        _check_times(times, used, path)
     stretches = [(label, np.arange(len(values)))] if labels is None else _stretches(labels, times)
     long = [stretch for stretch in stretches if len(stretch[1]) >= FEWEST_SNAPSHOTS]
     if lost := {name for name, _ in stretches} - {name for name, _ in long}:
         raise InputError(
             f"Too few rows: {path} has no stretch of {FEWEST_SNAPSHOTS} rows of {min(lost)!r}. "
-            "Record several periods of each regime."
+            "Correct that label, or record several periods of each regime."
         )
     if not long:
         raise InputError(f"The column {columns.label} of {path} is empty. Label some rows.")
@@ -76,6 +82,20 @@ def read_runs(path: Path, label: str, columns: Columns, dt: float | None) -> lis
         step = dt if dt is not None else _even_step(times, rows, path)
         runs.append(LoggedRun(name, values[rows], step, names))
     return runs
+
+
+def _one_spelling(labels: np.ndarray) -> np.ndarray:
+    """Labels that differ only in case or spaces take the first one's form."""
+    first: dict[str, str] = {}
+    forms = {text: first.setdefault(plain(text), text) for text in dict.fromkeys(labels.tolist())}
+    return np.array([forms[text] for text in labels.tolist()])
+
+
+def _check_times(times: np.ndarray, rows: np.ndarray, path: Path) -> None:
+    if len(wrong := rows[~np.isfinite(times[rows])]):
+        raise InputError(
+            f"{path}: data row {wrong[0] + 1} has no time. Fill it in, or remove the row."
+        )
 
 
 def _check_sensors(values: np.ndarray, names: list[str], path: Path) -> None:
@@ -112,9 +132,6 @@ def _stretches(labels: np.ndarray, times: np.ndarray | None) -> list[tuple[str, 
 def _even_step(times: np.ndarray | None, rows: np.ndarray, path: Path) -> float:
     assert times is not None
     elapsed, counts = times[rows] - times[rows[0]], np.arange(len(rows))
-    if np.isnan(elapsed).any():
-        row = rows[np.isnan(times[rows]).argmax()] + 1
-        raise InputError(f"{path}: data row {row} has no time. Fill it in, or remove the row.")
     step, start = np.polyfit(counts, elapsed, 1)
     if not np.abs(elapsed - start - step * counts).max() < _JITTER * step:
         steps = np.diff(elapsed)
@@ -159,9 +176,7 @@ def read_samples(
         )
     sensors = np.array(names) if sensor is None else table.texts(sensor)[:, None]
     rows, places = np.nonzero(~np.isnan(values))
-    if np.isnan(times[rows]).any():
-        row = rows[np.isnan(times[rows]).argmax()] + 1
-        raise InputError(f"{path}: data row {row} has no time. Fill it in, or remove the row.")
+    _check_times(times, rows, path)
     if not len(rows):
         raise InputError(f"Too few samples: {path} holds no readings.")
     samples = (

@@ -1,5 +1,6 @@
 """Checking the samples that a user gives, and laying them out for the device."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -89,6 +90,11 @@ def as_noise(noise: Any, n_queries: int) -> np.ndarray | None:
     return np.broadcast_to(levels, (n_queries,))
 
 
+def plain(name: str) -> str:
+    """A name without what people and their programs vary freely."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 class Sensors:
     """The points of a snapshot, by flat index or by name."""
 
@@ -126,7 +132,7 @@ class Sensors:
                 f"Unknown sensor {name!r}: this library has no sensor names. Give indices from 0 "
                 f"to {len(self.usable) - 1}, or fit with names."
             )
-        alike = [known for known in self.names if known.casefold() == name.strip().casefold()]
+        alike = [known for known in self.names if plain(known) == plain(name)]
         if len(alike) == 1:
             return self._numbers[alike[0]]
         nearest = ", ".join(get_close_matches(name, self.names, n=5, cutoff=0))

@@ -12,7 +12,7 @@ NAMES = [f"p{n}" for n in range(16)]
 
 
 def write(path, header, rows):
-    with open(path, "w", newline="") as file:
+    with open(path, "w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([header, *rows])
     return path
 
@@ -142,6 +142,8 @@ def test_demo(run_cli, tmp_path, capsys):
         lambda n: f"{n / 3:.2f}",
         lambda n: (datetime(2031, 1, 1, 23, 59, 55) + timedelta(seconds=n / 3)).isoformat(" "),
         lambda n: (datetime(2031, 1, 1, 23, 59, 55) + timedelta(seconds=n / 3)).time().isoformat(),
+        lambda n: f"{datetime(2031, 1, 1, 23, 59, 55) + timedelta(seconds=n / 3):%d.%m.%Y %X.%f}",
+        lambda n: f"{datetime(2031, 1, 1, 23, 59, 55) + timedelta(seconds=n / 3):%Y/%m/%d %X.%f}",
         lambda n: f"14:{(n + 170) // 180:02}:{(n + 170) % 180 / 3:06.3f}",
     ],
 )
@@ -179,9 +181,10 @@ def test_short_and_unlabelled_stretches(tmp_path):
         ("time", [*range(9), *range(10, 30)], "uneven.*usual step is 1,.*row 10 is 2"),
         ("time", [0] * 30, "uneven"),
         ("time", [*range(9), "", *range(10, 30)], "row 10 has no time"),
+        ("time", ["inf", *range(30)], "row 1 has no time"),
         ("time", range(5), "Too few rows"),
         ("clock", range(30), "no time column"),
-        ("time", ["01/02/2024"] * 30, "no time"),
+        ("time", ["01/02/2024"] * 30, "row 1, which is no time"),
     ],
 )
 def test_bad_training_times(tmp_path, header, times, message):
@@ -197,6 +200,13 @@ def test_a_counter_or_a_setting_does_not_pass_for_a_sensor(tmp_path):
         read_runs(path, "a", Columns(), None)
     with pytest.warns(GpuDrWarning, match="columns Re hardly ever change"):
         read_runs(path, "a", Columns(ignore=["millis"]), None)
+
+
+def test_spellings_of_one_label_are_one_regime(tmp_path):
+    labels = ["Accélérée"] * 10 + [" ACCE\u0301LE\u0301RE\u0301E"] * 10
+    path = write(tmp_path / "a.csv", ["t", "k", "p"], [[n, k, n % 3] for n, k in enumerate(labels)])
+    (run,) = read_runs(path, "a", Columns(label="k"), None)
+    assert (run.label, len(run.values)) == ("Accélérée", 20)
 
 
 def test_rows_without_a_header(tmp_path):
