@@ -10,33 +10,40 @@ from typing import Any
 
 INTERRUPTED = 130
 _SECONDS_TO_TIDY_UP = 1.5
-was_pressed = threading.Event()
-_announcement = threading.Lock()
 
 
-def announce() -> None:
-    """Once, whichever thread comes first."""
-    if _announcement.acquire(blocking=False) or not was_pressed.is_set():
-        print("Interrupted.", file=sys.stderr, flush=True)
+class CtrlC:
+    def __init__(self) -> None:
+        self.was_pressed = False
+        self._unreported = threading.Lock()
 
-
-def stop_soon_after_ctrl_c() -> None:
-    """End the process if it has not ended by itself. Outputs are written to survive a kill."""
-    listening, signalled = socket.socketpair()  # Windows takes no pipe here
-    signalled.setblocking(False)
-    signal.set_wakeup_fd(signalled.detach())
-    threading.Thread(target=_wait_and_stop, args=(listening,), daemon=True).start()
-    sys.unraisablehook = _hide_interrupts
-
-
-def _wait_and_stop(listening: socket.socket) -> None:
-    while (number := listening.recv(1)) != bytes([signal.SIGINT]):
-        if not number:
+    def watch(self) -> None:
+        """End the process if it has not ended by itself. Outputs are written to survive a kill."""
+        if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:  # a background job
             return
-    was_pressed.set()
-    time.sleep(_SECONDS_TO_TIDY_UP)
-    announce()
-    os._exit(INTERRUPTED)
+        signal.signal(signal.SIGINT, self._interrupt)
+        listening, signalled = socket.socketpair()  # Windows takes no pipe here
+        signalled.setblocking(False)
+        signal.set_wakeup_fd(signalled.detach())
+        threading.Thread(target=self._wait_and_stop, args=(listening,), daemon=True).start()
+        sys.unraisablehook = _hide_interrupts
+
+    def report(self) -> None:
+        """Once, whichever thread comes first."""
+        if self._unreported.acquire(blocking=False):
+            print("Interrupted.", file=sys.stderr, flush=True)
+
+    def _interrupt(self, *_: object) -> None:
+        self.was_pressed = True
+        raise KeyboardInterrupt
+
+    def _wait_and_stop(self, listening: socket.socket) -> None:
+        while (number := listening.recv(1)) != bytes([signal.SIGINT]):
+            if not number:
+                return
+        time.sleep(_SECONDS_TO_TIDY_UP)
+        self.report()
+        os._exit(INTERRUPTED)
 
 
 def _hide_interrupts(unraisable: Any) -> None:

@@ -6,33 +6,34 @@ import sys
 import warnings
 from typing import Any
 
-from gpu_dr.cli import interrupts
+from gpu_dr.cli.interrupts import INTERRUPTED, CtrlC
 from gpu_dr.errors import GpuDrError
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run `gpu-dr` and exit. With `arguments` it is a guest in another program's process."""
+    owns_process, ctrl_c = arguments is None, CtrlC()
     try:
-        if arguments is None:
-            _take_over_process()
+        if owns_process:
+            ctrl_c.watch()
+            _escape_unprintable()
         status = _run(arguments)
     except KeyboardInterrupt:
-        status = interrupts.INTERRUPTED
+        status = INTERRUPTED
     except Exception:
-        if not interrupts.was_pressed.is_set():  # an interrupted import raises errors of its own
+        if not ctrl_c.was_pressed:  # an interrupted import raises errors of its own
             raise
-        status = interrupts.INTERRUPTED
-    if status == interrupts.INTERRUPTED:
-        interrupts.announce()
-    if arguments is None:
+        status = INTERRUPTED
+    if status == INTERRUPTED:
+        ctrl_c.report()
+    if owns_process:
         gc.freeze()  # spares the exit a search for cycles through every imported library
     sys.exit(status)
 
 
-def _take_over_process() -> None:
-    interrupts.stop_soon_after_ctrl_c()
-    gc.set_threshold(100_000)  # imports make many objects and free few
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected one may not be Unicode
+def _escape_unprintable() -> None:
+    """On Windows, output that goes to a file or a pipe is not Unicode."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
 

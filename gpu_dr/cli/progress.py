@@ -42,4 +42,5 @@ def showing_progress() -> Iterator[None]:
         console=console, get_renderable=stages.render, transient=True, redirect_stdout=False
     )
     with listening(stages), live:
+        console.show_cursor()  # or a killed job would leave the terminal without one
         yield
