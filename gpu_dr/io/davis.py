@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim
 from gpu_dr.io.limits import check_piece
+from gpu_dr.io.spacing import are_usable
 
 HEADER_BYTES = 256
 PLAIN, IMX, ZLIB, PACKED_12_BITS, LZ4 = 0, 1, 2, 3, 20
@@ -115,4 +116,6 @@ def parse_scale(text: str) -> Scale:
     if not (match := _SCALE.match(text)):
         raise ValueError("a scale is unreadable")
     slope, offset = (float(number.replace(",", ".")) for number in match.group(1, 2))
+    if not are_usable([slope, offset]):
+        raise ValueError("a scale is not finite")
     return Scale(slope, offset, match[3].strip("[] ") or None)

@@ -36,19 +36,21 @@ def load(
 ) -> Stack:
     """Open a file, a folder, a glob or a list of them. Snapshots are read when they are used.
 
-    The options apply in this order:
+    The options apply in the order below.
 
-    variable: the array in a container, or several to stack as components ("u,v").
-    time_axis: the number or name of its axis of time; "files" if each file is one snapshot.
-    camera: the camera of a DaVis .set or .im7, counted from 0.
-    pairs: how double frames are stored: "names", "pages", "alternate" or "stacked".
-    components: those to keep, such as "uv", or names for those that have none.
-    scale: a factor on the values.
-    dt: the time between snapshots, or between pairs; not that between two pulses.
-    flip_y: mirror top to bottom; in a field, v changes sign.
-    mask: an image or array that is white or true at the points to leave out.
-    crop: rows, then columns, as "100:400,0:640" or two slices.
-    frames: the snapshots to keep, as "0:200", a slice or a list.
+    Args:
+        path: A file, a folder, a glob, or a list of them.
+        variable: The array in a container, or several to stack as components ("u,v").
+        time_axis: The number or name of its axis of time; "files" if each file is one snapshot.
+        camera: The camera of a DaVis .set or .im7, counted from 0.
+        pairs: How double frames are stored: "names", "pages", "alternate" or "stacked".
+        components: Those to keep, such as "uv", or names for those that have none.
+        scale: A factor on the values.
+        dt: The time between snapshots, or between pairs; not that between two pulses.
+        flip_y: Mirror top to bottom; in a field, v changes sign.
+        mask: An image or array that is white or true at the points to leave out.
+        crop: Rows, then columns, as "100:400,0:640" or two slices.
+        frames: The snapshots to keep, as "0:200", a slice or a list.
     """
     opener = Opener(variable, time_axis, camera, paired=pairs == "pages")
     paths = find_files(path)

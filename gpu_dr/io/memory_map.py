@@ -69,7 +69,9 @@ class MemoryMapSource(ArraySource):
 
     def _release(self, view: np.ndarray) -> None:
         mapping: Any = self._whole.base
-        if self.in_memory or not hasattr(mapping, "madvise"):
+        if sys.platform == "win32":
+            return
+        if self.in_memory:
             return
         advice = mmap.MADV_DONTNEED
         if self._whole.mode == "c":  # that advice would discard the user's private changes

@@ -62,6 +62,12 @@ class FileSeries(FillingSource):
         files, pages = self._locate(frames)
 
         def read_rows(rows: slice) -> None:
+            if self._template and self.shape[0] == len(self.paths):
+                paths = [self.paths[index] for index in files[rows].tolist()]
+                done = self._template.read_first_frames(paths, out[rows], points)
+                if done == len(paths):
+                    return
+                rows = slice(rows.start + done, rows.stop)
             edges = np.flatnonzero(np.diff(files[rows], prepend=-1, append=-1)) + rows.start
             for start, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
                 self._read_file(int(files[start]), out[start:stop], pages[start:stop], points)

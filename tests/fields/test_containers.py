@@ -262,3 +262,12 @@ def test_a_matlab_tag_that_would_crash_scipy_is_refused(saved):
     path.write_bytes(path.read_bytes().replace(tag, np.array([9999, 160], "<u4").tobytes()))
     with pytest.raises(InputError, match="type 9999"):
         open_container(path)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_matlab_class_that_cannot_hold_its_values_is_damage(saved):
+    path = saved("v6.mat", u=cells([np.nan * U]))
+    double, int32 = (np.array([6, 8, code], "<u4").tobytes() for code in (6, 12))
+    path.write_bytes(path.read_bytes().replace(double, int32))
+    with pytest.raises(InputError, match="damaged"):
+        open_container(path)

@@ -93,3 +93,13 @@ def test_outputs_spare_inputs_and_other_files(tmp_path):
     with pytest.raises(OutputError, match=r"\.h5, \.hdf5, \.mat, \.dat"):
         export_results(tmp_path / "a.xlsx", GRID, fields={}, series=SERIES)
     assert len(open_container(path)) == 4
+
+
+def test_a_streamed_matlab_file_may_end_in_part_of_a_chunk(tmp_path, monkeypatch):
+    for name, value in {"LARGEST_V5_BYTES": 0, "_CHUNK_BYTES": 1000, "_BLOCK_BYTES": 2000}.items():
+        monkeypatch.setattr(matlab, name, value)
+    values = np.tile(VALUES, (5, 1, 1, 1))
+    write_stack(Stack(ArraySource(values), GRID), tmp_path / "a.mat")
+    with h5py.File(tmp_path / "a.mat") as file:
+        assert (file.userblock_size, file["snapshots"].chunks[-1]) == (512, 3)
+        np.testing.assert_array_equal(file["snapshots"][()].T, values)

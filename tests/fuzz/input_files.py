@@ -11,7 +11,8 @@ from tests.fuzz.driver import Target, main
 from tests.loading import image_files
 
 FRAMES = np.random.default_rng(0).integers(0, 4096, (3, 10, 14), dtype=np.uint16)
-TABLE_WORDS = b'\r\n \t ; , " # nan inf 1e308 -1e308 1D2 #N/A [mm] (m/s) \xef\xbb\xbf'.split(b" ")
+EXTREMES = (b"nan", b"inf", b"1e308", b"-1e308", b"1e-320", b"9" * 30)
+TABLE_WORDS = (*EXTREMES, *b'\r\n \t ; , " # 1D2 #N/A [mm] (m/s) \xef\xbb\xbf'.split(b" "))
 TECPLOT_WORDS = (
     b"\nZONE VARIABLES= I= J= K= N= E= F=BLOCK D=(1,2) DT=(DOUBLE) SOLUTIONTIME= 999* "
     b"VARSHARELIST=([1-2]=1) PASSIVEVARLIST=[3] VARLOCATION= \nTEXT"
@@ -175,16 +176,16 @@ def array_seeds(folder):
 
 
 TARGETS = {
-    "im7": Target("frame.im7", im7_seeds, read_im7),
-    "vc7": Target("field.vc7", vc7_seeds, read_stack),
+    "im7": Target("frame.im7", im7_seeds, read_im7, words=EXTREMES),
+    "vc7": Target("field.vc7", vc7_seeds, read_stack, words=EXTREMES),
     "pco": Target("frame.b16", images(".b16"), read_stack),
     "phantom": Target("video.cine", images(".cine"), read_stack),
-    "photron": Target("video.header", photron_seeds, read_photron, words=(b"1e-320", b"9" * 30)),
+    "photron": Target("video.header", photron_seeds, read_photron, words=EXTREMES),
     "tiff": Target("frames.tif", images((".tif", ".tiff")), read_stack),
     "picture": Target("frame.png", picture_seeds, read_stack),
     "matlab5": Target("arrays.mat", matlab_seeds, read_stack),
     "numpy-netcdf3": Target("arrays.nc", array_seeds, read_stack),
-    "text": Target("field.txt", text_seeds(False), read_text_field, words=(*TABLE_WORDS,)),
+    "text": Target("field.txt", text_seeds(False), read_text_field, words=TABLE_WORDS),
     "tecplot": Target(
         "field.dat", text_seeds(True), read_text_field, words=(*TABLE_WORDS, *TECPLOT_WORDS)
     ),
@@ -192,7 +193,7 @@ TARGETS = {
         "log.csv",
         lambda _: [text.encode() for text in table_files.SAVED_AS.values()],
         read_log,
-        words=(*TABLE_WORDS,),
+        words=TABLE_WORDS,
     ),
 }
 

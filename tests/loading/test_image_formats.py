@@ -171,6 +171,17 @@ def test_video_rates_become_dt(tmp_path, frames):
     assert load(tmp_path / "b.CIH").dt == 2 / 1000
 
 
+def test_rates_and_scales_beyond_all_reason_give_no_infinities(tmp_path, frames):
+    write_mraw(tmp_path / "a.mraw", frames)
+    header = tmp_path / "a.CIH"
+    header.write_bytes(header.read_bytes().replace(b"1000", b"1e-320"))
+    assert load(header).dt is None
+    write_im7(path := tmp_path / "a.im7", frames)
+    path.write_bytes(path.read_bytes()[:-8] + struct.pack("<2i", 1, 7) + b"1e308 0" + bytes(8))
+    with pytest.raises(InputError, match="scale is not finite"):
+        load(path)
+
+
 def test_ten_bit_cine_says_that_it_is_gamma_coded(tmp_path, frames):
     frames = frames[:, :, :12] >> 2
     write_cine(tmp_path / "a.cine", frames, 16, 256, [packed(frame, 10) for frame in frames])

@@ -1,6 +1,5 @@
 """The grid and the time step stored beside an array."""
 
-import math
 import re
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from gpu_dr.io.containers.catalog import Catalog, Entry, plain
 from gpu_dr.io.containers.packed import decoded
-from gpu_dr.io.spacing import even_step
+from gpu_dr.io.spacing import are_usable, even_step, usable_step
 
 TIME_NAMES = ("time", "t", "times", "frame", "frames", "snapshot", "snapshots")
 _SECONDS_IN = {
@@ -71,7 +70,7 @@ def time_step(catalog: Catalog, name: str, n_snapshots: int) -> float | None:
     if times is not None and len(times) == n_snapshots > 1:
         return even_step(times)
     stored = catalog.fact(name, "dt")
-    return float(stored) if isinstance(stored, int | float) and 0 < stored < math.inf else None
+    return usable_step(stored) if isinstance(stored, int | float) else None
 
 
 def _positions(entry: Entry | None) -> np.ndarray | None:
@@ -89,7 +88,7 @@ def _numbers(entry: Entry | None) -> np.ndarray | None:
     if entry is None or not entry.is_numeric or not 0 < entry.size <= _LARGEST_COORDINATE_ARRAY:
         return None
     values = np.atleast_1d(decoded(entry).values().squeeze())
-    return values.astype(float) if np.isfinite(values).all() else None
+    return values.astype(float) if are_usable(values) else None
 
 
 def _same_rows(mesh: np.ndarray) -> bool:

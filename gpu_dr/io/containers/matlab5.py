@@ -56,7 +56,8 @@ def _decode(variable: framing.Variable) -> Any:
 
     file = io.BytesIO(variable.as_file())
     # In giving arrays their MATLAB class, SciPy would drop imaginary parts.
-    decoded = loadmat(file, mat_dtype=not variable.holds_complex)
+    with np.errstate(all="raise"):  # as when an integer class holds NaN
+        decoded = loadmat(file, mat_dtype=not variable.holds_complex)
     return next(value for name, value in decoded.items() if not name.startswith("__"))
 
 

@@ -24,9 +24,11 @@ class Contents:
         return {name: np.asarray(axis, float) for name, axis in axes.items() if axis is not None}
 
 
-def saved_blocks(stack: Stack, name: str) -> Iterator[tuple[slice, np.ndarray]]:
+def saved_blocks(
+    stack: Stack, name: str, block_bytes: int | None = None
+) -> Iterator[tuple[slice, np.ndarray]]:
     """The stack's blocks, with progress."""
     with stage(f"save {name}", total=len(stack)) as running:
-        for frames, block in stack.blocks():
+        for frames, block in stack.blocks(block_bytes):
             yield frames, block
             running.done = frames.stop

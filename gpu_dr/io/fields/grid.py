@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.errors import InputError
+from gpu_dr.io.spacing import are_usable
 from gpu_dr.io.stack import Metadata
 
 _ROUNDING = 0.05  # positions closer than this share of the grid's step are one
@@ -28,7 +29,7 @@ def on_grid(
     x: np.ndarray, y: np.ndarray, vectors: np.ndarray, path: Path
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rising x and y, and `vectors` (components, points) as (components, ny, nx)."""
-    if not (len(x) and np.isfinite(x).all() and np.isfinite(y).all()):
+    if not (len(x) and are_usable(x) and are_usable(y)):
         raise InputError(f"{path} has rows without a position. Remove them, or export it again.")
     if found := _raster(x, y, vectors):
         xs, ys, values = found

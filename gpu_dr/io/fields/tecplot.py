@@ -1,6 +1,5 @@
 """Tecplot ASCII, in point or block packing, as Insight, DaVis, PIVview and PIVlab also write."""
 
-import math
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,7 +14,7 @@ from gpu_dr.io.fields.columns import Roles, name_and_unit, roles_of
 from gpu_dr.io.fields.field import Field, NotAFieldError
 from gpu_dr.io.fields.tecplot_header import Zones, zones_of
 from gpu_dr.io.limits import check_piece
-from gpu_dr.io.spacing import even_step
+from gpu_dr.io.spacing import even_step, usable_step
 from gpu_dr.io.stack import Kind, Metadata
 from gpu_dr.io.table import read_delimited, to_text
 from gpu_dr.io.table_layout import NUMBER
@@ -132,8 +131,7 @@ def _values(body: bytes, path: Path) -> np.ndarray:
 def _time_step(zones: Zones) -> float | None:
     """From the zones' times. Insight's MicrosecondsPerDeltaT is between pulses, and not used."""
     if zones.notes:
-        stated = float(zones.notes.get("TIMESTEP", "nan"))
-        return stated if 0 < stated < math.inf else None
+        return usable_step(float(zones.notes.get("TIMESTEP", "nan")))
     times = [zones.all[number].settings.get("SOLUTIONTIME", "nan") for number in zones.fields]
     return even_step(np.array(times, float))
 

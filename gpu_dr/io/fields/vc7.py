@@ -70,8 +70,8 @@ def _scaled(vectors: np.ndarray, header: davis.Header, items: davis.Items, path:
         scale.offset + (np.arange(length) + 0.5) * max(1, header.grid) * scale.slope
         for scale, length in ((across, header.nx), (up, header.ny))
     )
-    if not (np.isfinite([*x, *y, speed.slope, speed.offset]).all() and across.slope and up.slope):
-        raise InputError(f"{path} is damaged: its scales are zero or not finite.")
+    if not (across.slope and up.slope):
+        raise InputError(f"{path} is damaged: the scale of an axis is zero.")
     # Displacements are stored along the image's axes, which a negative slope reverses.
     signs = np.sign([across.slope, up.slope, 1])[: len(vectors), None, None]
     values = (signs * (vectors.astype(float) * speed.slope + speed.offset)).astype(np.float32)

@@ -24,12 +24,12 @@ from gpu_dr.io.images.photron import HEADER_SUFFIXES, file_beside
 from gpu_dr.io.images.writing import write_images
 from gpu_dr.io.naming import some_names
 from gpu_dr.io.output import (
+    blaming_changes,
     check_disk_space,
     check_output,
     explaining_failure,
     locked,
     remove_partial_files,
-    watch_inputs,
     whole_file,
     whole_file_in_locked_folder,
 )
@@ -53,9 +53,12 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
     check_plan(stack, plan, folder, overwrite=overwrite, resume=resume)
     for note in plan.notes:
         warn(note)
-    verify_inputs = watch_inputs(stack.source.files())
     folder.mkdir(parents=True, exist_ok=True)
-    with explaining_failure(folder), locked(folder / ".gpu-dr-lock", folder):
+    with (
+        explaining_failure(folder),
+        locked(folder / ".gpu-dr-lock", folder),
+        blaming_changes(stack.source.files()) as verify_inputs,
+    ):
         if others := check_neighbours(plan, folder, overwrite=overwrite, resume=resume):
             warn(f"{folder} also holds images that this job does not write: {some_names(others)}.")
         journal, identity = Journal(folder), _identity(stack, plan, job)
@@ -73,9 +76,8 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
         writer = _Writer(stack, plan, folder, partial(whole_file_in_locked_folder, overwrite=True))
         journal.begin(identity, sorted(done))
         cluster = stack.cluster
-        for names in (
-            writer.write_on_workers(remaining, cluster) if cluster else writer.write(remaining)
-        ):
+        write = partial(writer.write_on_workers, cluster=cluster) if cluster else writer.write
+        for names in write(remaining):
             journal.add(names)
         verify_inputs()
         journal.end()

@@ -11,6 +11,7 @@ import numpy as np
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.damage import check_claim
 from gpu_dr.io.images.stored import Layout, StoredFrames, in_rising_order
+from gpu_dr.io.spacing import usable_step
 from gpu_dr.io.stack import Metadata, Stack
 
 _JPEG = 1
@@ -71,4 +72,4 @@ def _time_step(file: BinaryIO, setup: int) -> float | None:
         return float(value) if 0 < value < math.inf else 0.0
 
     rate = setting(_EXACT_FRAME_RATE, "d") or _at(file, setup + _FRAME_RATE, "I")[0]
-    return (setting(_DECIMATION, "f") or 1) / rate if rate else None
+    return usable_step((setting(_DECIMATION, "f") or 1) / rate) if rate else None

@@ -1,6 +1,5 @@
 """Photron .mraw: bare pixels, described by a .cihx or .cih file of the same name."""
 
-import math
 import os
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,6 +10,7 @@ from gpu_dr.errors import InputError
 from gpu_dr.io.damage import check_claim, reading
 from gpu_dr.io.images.stored import Layout, StoredFrames
 from gpu_dr.io.limits import read_whole
+from gpu_dr.io.spacing import usable_step
 from gpu_dr.io.stack import Metadata, Stack
 
 HEADER_SUFFIXES = (".cihx", ".cih")
@@ -48,7 +48,7 @@ def open_images(path: Path) -> Stack:
         if bits not in (8, 10, 12, 16, 24, 36, 48) or min(count, height, width) < 1:
             raise ValueError(f"it claims {count} frames of {height} x {width} in {bits} bits")
         rate = float(facts.get("record rate(fps)") or 0)
-        dt = max(1, int(facts.get("save step") or 1)) / rate if 0 < rate < math.inf else None
+        dt = usable_step(max(1, int(facts.get("save step") or 1)) / rate) if rate else None
     channels = "rgb" if bits > 16 else "y"
     bits //= len(channels)
     dtype = np.dtype("u1" if bits == 8 else "<u2")

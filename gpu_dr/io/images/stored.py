@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -103,6 +104,25 @@ class StoredFrames(FillingSource):
             if alike := self.structure.matches(file):
                 self._read(file, out, frames, points)
         return alike
+
+    def read_first_frames(self, paths: Iterable[str], out: np.ndarray, points: slice) -> int:
+        """The shortest way through many small files. Returns how many rows of `out` it filled.
+
+        It stops at a file that differs or fails in any way, and leaves that to `read_alike`.
+        """
+        if self.structure is None or not (self.layout.is_plain and self.layout.dtype.isnative):
+            return 0
+        start, done = int(self.offsets[0]) + points.start * out.itemsize, 0
+        with suppress(OSError):
+            for path, row in zip(paths, out, strict=True):
+                with open(path, "rb", buffering=0) as file:
+                    if not self.structure.matches(file):
+                        break
+                    file.seek(start)
+                    if file.readinto(row) != row.nbytes:
+                        break
+                done += 1
+        return done
 
     def _read(self, file: BinaryIO, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         layout = self.layout
