@@ -19,6 +19,7 @@ from gpu_dr.ops.relaxation import relax_from
 METHODS = ("auto", "dijkstra", "floyd")
 _DENSE_SHARE = 0.1  # of all pairs: with more edges, Floyd-Warshall is the faster
 _ENTRIES_AT_ONCE = 2**18
+_SMALL = 128  # nodes
 
 
 def shortest_paths(
@@ -34,9 +35,11 @@ def shortest_paths(
         raise InputError(f'method must be "auto", "dijkstra" or "floyd", not {method!r}.')
     gpu_sparse = sys.modules.get("cupyx.scipy.sparse")
     on_gpu = gpu_sparse is not None and gpu_sparse.issparse(csr_graph)
+    chosen = select_device(device, memory_limit)
+    if method != "dijkstra" and (lengths := _of_small_graph(csr_graph, chosen)) is not None:
+        return lengths
     graph = _checked(csr_graph.get() if on_gpu else csr_graph)
     dtype = working_dtype(graph.dtype) if graph.dtype.kind == "f" else np.dtype(np.float64)
-    chosen = select_device(device, memory_limit)
     lengths = path_lengths(_undirected(graph), chosen, dtype, method=method)
     return sys.modules["cupy"].asarray(lengths) if on_gpu else to_host(lengths)
 
@@ -72,6 +75,18 @@ def path_lengths(
         else:
             relax_from(graph, sources, squared, out, device.memory_limit - out.nbytes, running)
     return out
+
+
+def _of_small_graph(graph: Any, device: Device) -> np.ndarray | None:
+    """In one compiled call, as checking and mirroring a sparse matrix would take far longer."""
+    if device.is_gpu or not (sparse.issparse(graph) and graph.format == "csr"):
+        return None
+    n = graph.shape[0]
+    suits = graph.shape == (n, n) and n <= _SMALL and graph.dtype in (np.float32, np.float64)
+    if not (suits and 8 * n * n <= device.memory_limit and (twin := twins.twin("floyd", 5e-4))):
+        return None
+    out = np.empty((n, n), graph.dtype)
+    return out if twin.close_small_graph(graph.indptr, graph.indices, graph.data, out) else None
 
 
 def _with_scipy(graph: Any, sources: np.ndarray, squared: bool, out: np.ndarray) -> None:

@@ -116,12 +116,19 @@ def test_no_synchronisation_between_steps(standin):
         (sparse.csr_array([[0, -1.0], [np.nan, 0]]), "auto", "2 of the graph's 2 edges"),
         (sparse.csr_array([[1j]]), "auto", "real"),
         (sparse.csr_array(([1.0], [7], [0, 1, 1]), (2, 2)), "auto", "inconsistent"),
+        (sparse.csr_array(([1.0], [1], [0, 5, 1]), (2, 2)), "auto", "inconsistent"),
         (sparse.eye_array(2), "bellman", "bellman"),
     ],
 )
-def test_bad_input_is_named(graph, method, cause):
+@pytest.mark.parametrize("engine", ["library", "twin"], indirect=True)
+def test_bad_input_is_named(engine, graph, method, cause):
     with pytest.raises(InputError, match=cause):
         shortest_paths(graph, method)
+
+
+def test_repeated_entries_add_up(engine):
+    graph = sparse.csr_array(([1.0, 2.0], [1, 1], [0, 2, 2]), (2, 2))
+    assert shortest_paths(graph, device=engine.name)[1, 0] == 3
 
 
 def test_a_result_beyond_the_budget_is_refused():

@@ -19,6 +19,31 @@ def close(among: np.ndarray) -> None:
                 among[i, j] = lesser(through[i] + through[j], among[i, j])
 
 
+@compiled()
+def close_small_graph(
+    starts: np.ndarray, neighbours: np.ndarray, lengths: np.ndarray, out: np.ndarray
+) -> bool:
+    """All paths of a directed CSR graph taken as undirected; False if any entry needs a look."""
+    n = len(out)
+    if len(starts) != n + 1 or starts[0] != 0 or len(lengths) != len(neighbours):
+        return False
+    last_row = np.full(n, -1)
+    for i in range(n):
+        for j in range(n):
+            out[i, j] = 0 if i == j else np.inf
+    for i in range(n):
+        if not starts[i] <= starts[i + 1] <= len(neighbours):
+            return False
+        for edge in range(starts[i], starts[i + 1]):
+            j = neighbours[edge]
+            if not (0 <= j < n and lengths[edge] >= 0) or last_row[j] == i:
+                return False
+            last_row[j] = i
+            out[i, j] = out[j, i] = min(out[i, j], abs(lengths[edge]))
+    close(out)
+    return True
+
+
 def min_plus(out: np.ndarray, left: np.ndarray, right: np.ndarray, upper_only: bool) -> None:
     def run(strips: slice) -> None:
         for strip in range(strips.start, strips.stop):
