@@ -13,12 +13,14 @@ _PARTS = ("", "_at_start", "_at_end")
 def power_spectrum(
     series: np.ndarray, dt: float, padding: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Frequencies above 0, and Welch's one-sided density of each column of `series`."""
+    """Frequencies above 0, and Welch's one-sided density of each column of `series`.
+
+    Only the whole series loses its mean, so that a slow drift keeps its energy.
+    """
     length = min(len(series), max(128, min(_SEGMENT, len(series) // 8)))
     window = np.hanning(length + 1)[:-1]
-    segments = np.lib.stride_tricks.sliding_window_view(series, length, axis=0)
-    segments = segments[:: length - length // 2]
-    segments = (segments - segments.mean(axis=-1, keepdims=True)) * window
+    segments = np.lib.stride_tricks.sliding_window_view(series - series.mean(axis=0), length, 0)
+    segments = segments[:: length - length // 2] * window
     power = sum(np.abs(np.fft.rfft(segment, padding * length)) ** 2 for segment in segments)
     density = np.moveaxis(power, -1, 0)[1:] * (2 * dt / (len(segments) * window @ window))
     if padding * length % 2 == 0:  # the highest frequency has no mirror image

@@ -13,6 +13,7 @@ from gpu_dr.workflows.comparison.probes import Plane, liveliest_points, series_a
 from gpu_dr.workflows.comparison.residuals import Residual
 from gpu_dr.workflows.comparison.settings import Variant
 from gpu_dr.workflows.comparison.sweep import Sweep
+from gpu_dr.workflows.comparison.trial import Trial, decoding_batches
 
 _SPECTRUM_MODES, _SHOWN_MODES = 20, 6
 
@@ -58,13 +59,16 @@ def portray(
     test = sweep.held_out.fold.test
     place = int(np.argsort(data.norms[test])[len(test) // 2])  # of middling energy
 
-    chosen, mixes, decoded_spectra = _best_rows(rows, size), [], []
-    for row in chosen:
+    def decode(row: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         whole, held_out = (_residual(sweep, trial, row) for trial in sweep.trials)
         decoded = series + whole.applied_to(series.reshape(data.n, -1)).reshape(series.shape)
-        decoded_spectra.append(power_spectrum(decoded, dt)[1].sum(axis=-1))
-        mixes.append(held_out.row(place, data.n))
-        mixes[-1][test[place]] += 1
+        mix = held_out.row(place, data.n)
+        mix[test[place]] += 1
+        return mix, power_spectrum(decoded, dt)[1].sum(axis=-1)
+
+    chosen = _best_rows(rows, size)
+    decoded = [item for batch in decoding_batches(decode, chosen, data) for item in batch]
+    mixes, decoded_spectra = zip(*decoded, strict=True)
     snapshots = to_host(data.space.restore(data.combine(np.array(mixes))))
     views = {
         row["method"]: View(
@@ -87,6 +91,6 @@ def _best_rows(rows: list[dict[str, Any]], size: int) -> list[dict[str, Any]]:
     return [min((row for row in rows if row["method"] == name), key=rank) for name in methods]
 
 
-def _residual(sweep: Sweep, trial: Any, row: dict[str, Any]) -> Residual:
+def _residual(sweep: Sweep, trial: Trial, row: dict[str, Any]) -> Residual:
     outcome, size = sweep.outcomes[Variant.of(row)][trial], row["n_components"]
     return trial.residual(outcome.embedding, size, outcome.scores[size].decoder)

@@ -5,6 +5,7 @@ A decoder mixes the snapshots X linearly, so what it gets wrong is a mix of them
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,53 +18,58 @@ from gpu_dr.ops.snapshots import Snapshots
 from gpu_dr.ops.tiles import Output, tiled_pass
 
 _GATHERED_AT_ONCE = 2**20
+_CANCELLING_WEIGHT = 100  # larger ones cancel each other, which only float64 can follow
 _ABOVE_ROUNDING = 3000  # how far a result must stand above its rounding error to be kept
 
 
 @dataclass(frozen=True)
 class Residual:
-    """The rows `features @ shares.T @ X`, plus `weights` times the rows `indices` of X."""
+    """The rows `features @ shares.T @ X[train]`, plus `weights` times the rows `indices` of X."""
 
+    train: np.ndarray
     indices: np.ndarray
     weights: np.ndarray
     features: np.ndarray | None = None
     shares: np.ndarray | None = None
 
     @classmethod
-    def of(cls, decoder: Decoder, mixture: Mixture, fold: Fold, data: Snapshots) -> "Residual":
+    def of(cls, decoder: Decoder, mixture: Mixture, fold: Fold, dtype: Any) -> "Residual":
         """What a decoder fitted on `fold.train` makes of `fold.test`, less those snapshots."""
         indices, weights = fold.test[:, None], np.full((len(fold.test), 1), -1.0)
         if mixture.indices is not None and mixture.weights is not None:
             indices = np.hstack([indices, fold.train[mixture.indices]])
             weights = np.hstack([weights, mixture.weights])
         if mixture.features is None or decoder.shares_ is None:
-            return cls(indices, weights)
-        # Weights this large cancel each other, which only float64 can follow.
-        dtype = np.float64 if np.abs(weights).max() > 100 else data.dtype
-        shares = np.zeros((data.n, len(decoder.shares_)), dtype)
-        shares[fold.train] = decoder.shares_.T
-        return cls(indices, weights, mixture.features.astype(dtype), shares)
+            return cls(fold.train, indices, weights)
+        if np.abs(weights).max() > _CANCELLING_WEIGHT:
+            dtype = np.float64
+        factors = (factor.astype(dtype) for factor in (mixture.features, decoder.shares_.T))
+        return cls(fold.train, indices, weights, *factors)
 
     @classmethod
-    def of_the_mean(cls, fold: Fold, data: Snapshots) -> "Residual":
-        shares, ones = np.zeros((data.n, 1), data.dtype), np.ones((len(fold.test), 1), data.dtype)
-        shares[fold.train] = 1 / len(fold.train)
-        return cls(fold.test[:, None], -ones, ones, shares)
+    def of_the_mean(cls, fold: Fold, dtype: Any) -> "Residual":
+        ones = np.ones((len(fold.test), 1), dtype)
+        shares = np.full((len(fold.train), 1), 1 / len(fold.train), dtype)
+        return cls(fold.train, fold.test[:, None], -ones, ones, shares)
 
     def applied_to(self, rows: Array) -> Array:
         """With `rows` in the place of X."""
         result = combine_rows(rows, self.indices, self.weights)
         if self.features is not None:
-            result += beside(rows, self.features, rows.dtype) @ (self._shares_like(rows).T @ rows)
+            features, shares = self._factors_like(rows)
+            result += features @ (shares.T @ self._training(rows))
         return result
 
     def row(self, number: int, n: int) -> np.ndarray:
         """The share of each of the `n` snapshots in one row."""
         shares = np.bincount(self.indices[number], self.weights[number], n)
-        return shares if self.features is None else shares + self.shares @ self.features[number]
+        if self.features is not None:
+            shares[self.train] += self.shares @ self.features[number]
+        return shares
 
-    def squared_norm_from(self, gram: Array, data: Snapshots) -> float | None:
-        """None where the Gram matrix's rounding would show in it."""
+    def squared_norm_from(self, training_columns: Array, data: Snapshots) -> float | None:
+        """From the Gram matrix and those columns of it. None where their rounding would show."""
+        gram = data.gram()
         indices, weights = beside(gram, self.indices), beside(gram, self.weights)
         total, size = 0.0, float((self.weights**2).sum())
         for rows in spans(len(indices), _GATHERED_AT_ONCE // indices.shape[1] ** 2):
@@ -71,14 +77,17 @@ class Residual:
             mixed = gram.take(places).astype(np.float64) @ weights[rows, :, None]
             total += float((mixed[:, :, 0] * weights[rows]).sum())
         if self.features is not None:
-            features, shares = beside(gram, self.features, gram.dtype), self._shares_like(gram)
-            products = gram @ shares
+            features, shares = self._factors_like(gram)
+            products = training_columns @ shares
             total += 2 * _inner(features, combine_rows(products, indices, weights))
-            total += _inner(features.T @ features, shares.T @ products)
+            total += _inner(features.T @ features, shares.T @ self._training(products))
         return total if total > _ABOVE_ROUNDING * data.eps * size * data.norms.mean() else None
 
-    def _shares_like(self, rows: Array) -> Array:
-        return beside(rows, self.shares, rows.dtype)
+    def _factors_like(self, rows: Array) -> tuple[Array, Array]:
+        return beside(rows, self.features, rows.dtype), beside(rows, self.shares, rows.dtype)
+
+    def _training(self, rows: Array) -> Array:
+        return rows if len(self.train) == len(rows) else rows.take(beside(rows, self.train), 0)
 
 
 def squared_norms_by_pass(residuals: list[Residual], data: Snapshots) -> list[float]:

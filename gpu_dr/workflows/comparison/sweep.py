@@ -18,7 +18,7 @@ from gpu_dr.ops.graph import neighbour_graph
 from gpu_dr.ops.neighbours import nearest_neighbours
 from gpu_dr.ops.snapshots import Snapshots
 from gpu_dr.workflows.comparison.settings import Settings, Variant
-from gpu_dr.workflows.comparison.trial import Embedding, Score, Trial
+from gpu_dr.workflows.comparison.trial import Embedding, Scores, Trial
 
 _ALWAYS_GRAM = 3000
 _MATRICES_AT_ONCE = 4  # the Gram matrix, its training part, a kernel, and room for blocks
@@ -29,7 +29,7 @@ class Outcome:
     """One variant in one trial."""
 
     embedding: Embedding
-    scores: dict[int, Score]
+    scores: Scores
 
 
 class Sweep:
@@ -96,12 +96,12 @@ class Sweep:
         embedding = trial.embed(
             settings.model(variant, self.data.device), max(settings.n_components)
         )
-        sizes = [size for size in sorted(settings.n_components) if size <= embedding.size]
+        sizes = [size for size in settings.n_components if size <= embedding.size]
         if len(sizes) < len(settings.n_components):
             warn(f"Only {embedding.size} components are available. Larger sizes are left out.")
         with stage("decoders and errors"):
             scores = trial.scores(embedding, {r: settings.decoders(variant, r) for r in sizes})
-        return Outcome(embedding, dict(zip(sizes, scores, strict=True)))
+        return Outcome(embedding, scores)
 
     def _report_sizes(self, embedding: Embedding) -> None:
         for size in self.settings.n_components:
