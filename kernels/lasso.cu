@@ -331,7 +331,7 @@ struct Search : Support {
         if ((by_residual ? y_norm : top) <= bound) return true;
         penalty = next_penalty(by_residual ? 0.0 : bound, rules.descent * top, largest);
 
-        double descent = rules.descent, low = 0, high = infinity<double>();
+        double descent = rules.descent, low = 0, high = 2 * largest;
         for (int rounds = 1, failed = 0;; rounds++, score_all()) {
             if (steps + rounds > limit || failed > rules.most_failed_checks) {
                 measure();

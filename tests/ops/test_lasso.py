@@ -88,6 +88,33 @@ def test_residual_form_matches_the_penalty_that_leaves_that_residual(device, sha
     np.testing.assert_allclose(found.penalty, penalty, rtol=1e-4)
 
 
+@pytest.fixture(scope="module")
+def noisy_waves():
+    """Nearly collinear columns, targets far from their span, and residuals of every size."""
+    rng, (n, m, p) = np.random.default_rng(0), (3000, 40, 34)
+    a = np.cos(rng.uniform(0, 20, (n, m, 1)) * np.linspace(0.8, 1.4, p) + rng.uniform(0, 7, p))
+    a *= rng.normal(1, 0.3, (n, m, 1))
+    a += 10 ** rng.uniform(-4, -1, (n, 1, 1)) * rng.normal(size=(n, m, p))
+    y = a[..., p // 2] + rng.uniform(0.1, 1, (n, 1)) * rng.normal(size=(n, m))
+    return a, y, rng.uniform(0.05, 1, n) * np.linalg.norm(y, axis=1)
+
+
+def test_every_residual_that_can_be_reached_is_reached(noisy_waves):
+    a, y, residual = noisy_waves
+    found, span = lasso(a, y, residual=residual, device="cpu"), np.linalg.qr(a)[0]
+    reachable = misfit(span, y, fit(span.swapaxes(1, 2), y)) < residual
+    np.testing.assert_array_equal(found.converged, reachable)
+    np.testing.assert_allclose(misfit(a, y, found.coef)[reachable], residual[reachable], 1e-6)
+
+
+def test_a_search_that_first_undershoots_the_residual(device, noisy_waves):
+    a, y, residual = (array[1375] for array in noisy_waves)
+    found = lasso(a, y, residual=residual, device=device)
+    assert found.converged
+    assert misfit(a, y, found.coef) == pytest.approx(residual)
+    assert relative_gap(a[None], y[None], found.coef[None], found.penalty) < 1e-7
+
+
 def test_no_residual_is_basis_pursuit(device):
     a, y = problems(4, 15, 40, shared=True)
     found = lasso(a, y, residual=0, device=device)

@@ -96,14 +96,14 @@ def _search(
     residual, the top score outside the support, and whether the optimality conditions hold."""
     misfit = y_norm * y_norm
     k = steps = rounds = failed = np.intp(0)  # a literal would compile each callee twice
-    penalty = largest = low = surplus = 0.0
-    descent, high = rules.DESCENT, math.inf
+    penalty = largest = low = high = surplus = 0.0
+    descent = rules.DESCENT
     while True:
         top, rounded = score_all(a, problem, support, k)
         if rounds == 0:
             if not math.isfinite(misfit + dot_row(problem.scores, 0, problem.scores, problem.p)):
                 return 0, 0, math.nan, 0.0, 0.0, False
-            largest = top
+            largest, high = top, 2 * top  # the residual form's penalty lies between low and high
             if (y_norm if by_residual else top) <= bound:
                 return 0, 0, top if by_residual else bound, misfit, top, True
             penalty = _next_penalty(0.0 if by_residual else bound, descent * top, largest)
