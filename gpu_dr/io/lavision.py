@@ -37,7 +37,7 @@ def frames_of_camera(
     cameras = list(dict.fromkeys(labels))
     if camera is None and len(cameras) == 1:
         camera = 0
-    if camera not in range(len(cameras)):
+    if camera is None or camera not in range(len(cameras)):
         raise InputError(
             f"{path} holds {len(names)} frames an instant, from {len(cameras)} camera(s). "
             f"Give camera, from 0 to {len(cameras) - 1}."

@@ -1,9 +1,10 @@
 """Opening a recording as a lazy stack."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def load(
     if len(paths) > 1 or not (isinstance(path, str | os.PathLike) and os.path.isfile(path)):
         _refuse_unfinished(paths)
     stack = pair_up(_open(paths, opener), pairs, in_part=frames is not None)
-    for apply, value in (
+    steps: tuple[tuple[Callable[[Stack, Any], Stack], Any], ...] = (
         (options.with_components, components),
         (options.scaled, scale),
         (options.with_dt, dt),
@@ -65,8 +66,9 @@ def load(
         (options.masked, mask),
         (options.cropped, crop),
         (options.chosen_frames, frames),
-    ):
-        stack = stack if value is None else apply(stack, value)  # type: ignore[operator]
+    )
+    for apply, value in steps:
+        stack = stack if value is None else apply(stack, value)
     return stack
 
 

@@ -67,7 +67,8 @@ def gaps_in(series: Sequence[str]) -> list[tuple[str, str, int]]:
     if len(rising) == 0 or (rising % (step := rising.min())).any() or np.mean(rising > step) > 0.5:
         return []  # clock times or the like, not a count
     missing = counter // step - 1
-    return [(series[i], series[i + 1], int(missing[i])) for i in np.flatnonzero(missing > 0)]
+    before = np.flatnonzero(missing > 0).tolist()
+    return [(series[i], series[i + 1], int(missing[i])) for i in before]
 
 
 def some_names(paths: Sequence[str], limit: int = 3) -> str:

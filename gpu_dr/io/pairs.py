@@ -39,13 +39,13 @@ def pair_up(stack: Stack, pairs: str | bool | None, *, in_part: bool = False) ->
         return Stack(stack.source, replace(stack.metadata, kind="pairs", components=None))
     if stack.kind != "images":
         raise InputError(f"pairs applies to images, but these are {stack.kind} {stack.shape}.")
-    choose: Callable[[Stack], np.ndarray] = {
+    ways: dict[str, Callable[[Stack], np.ndarray]] = {
         "names": _by_names,
         "pages": _by_pages,
         "alternate": partial(_alternating, in_part=in_part),
         "stacked": _stacked,
-    }[str(pairs)]
-    frames = choose(stack)
+    }
+    frames = ways[str(pairs)](stack)
     dt = stack.dt and {"alternate": 2 * stack.dt, "stacked": stack.dt}.get(str(pairs))
     y = None if pairs == "stacked" else stack.y
     metadata = replace(stack.metadata, kind="pairs", dt=dt, y=y)
@@ -83,7 +83,7 @@ def _by_names(stack: Stack) -> np.ndarray:
         if partners.setdefault(key, {}).setdefault(side, index) != index:
             raise InputError(f"{paths[index]} repeats {paths[partners[key][side]]}. Remove one.")
     starts = np.searchsorted(origin.file[:, 0], np.arange(len(paths) + 1))
-    rows = []
+    rows: list[tuple[int, int]] = []
     for found in partners.values():
         if len(found) == 1:
             ((side, index),) = found.items()

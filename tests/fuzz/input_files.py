@@ -1,6 +1,7 @@
 """Fuzz targets for the readers of images, vector fields, tables and containers."""
 
 import functools
+import logging
 import pickle
 import struct
 
@@ -158,6 +159,15 @@ def matlab_seeds(folder):
         yield from written(writers, arrays)(folder)
 
 
+def hdf5_seeds(folder):
+    from tests.fields.container_files import U, X, Y, cells
+
+    writers = {name: container_files.WRITERS[name] for name in ("a.h5", "packed.h5", "v73.mat")}
+    yield from written(writers, {"u": U[:2], "x": X, "y": Y, "dt": 0.5})(folder)
+    yield from written({"cells.mat": container_files.write_mat73}, {"u": cells([U[:2]])})(folder)
+    yield from exported("saved.h5", folder)
+
+
 def array_seeds(folder):
     from scipy.io import netcdf_file
 
@@ -185,6 +195,7 @@ TARGETS = {
     "picture": Target("frame.png", picture_seeds, read_stack),
     "matlab5": Target("arrays.mat", matlab_seeds, read_stack),
     "numpy-netcdf3": Target("arrays.nc", array_seeds, read_stack),
+    "hdf5": Target("arrays.h5", hdf5_seeds, read_stack),
     "text": Target("field.txt", text_seeds(False), read_text_field, words=TABLE_WORDS),
     "tecplot": Target(
         "field.dat", text_seeds(True), read_text_field, words=(*TABLE_WORDS, *TECPLOT_WORDS)
@@ -198,4 +209,5 @@ TARGETS = {
 }
 
 if __name__ == "__main__":
+    logging.getLogger("tifffile").disabled = True
     main(TARGETS)

@@ -136,12 +136,12 @@ def test_channels_that_are_no_colours_are_not_mixed(tmp_path, frames, photometri
         load(tmp_path / "a.tif")
 
 
-def spoil_tag(path, code):
+def spoil_tag(path, code, new_type=99):
     with tifffile.TiffFile(path) as tiff:
         type_at = tiff.pages.first.tags[code].offset + 2
     with open(path, "r+b") as file:
         file.seek(type_at)
-        file.write(b"\x63")
+        file.write(bytes([new_type]))
 
 
 def test_an_unreadable_tag_matters_only_if_the_pixels_depend_on_it(tmp_path, frames):
@@ -150,6 +150,14 @@ def test_an_unreadable_tag_matters_only_if_the_pixels_depend_on_it(tmp_path, fra
     np.testing.assert_array_equal(load(path)[0], frames[0])
     spoil_tag(path, "Predictor")
     with pytest.raises(InputError, match="tag 317"):
+        load(path)
+
+
+@pytest.mark.parametrize("code", ["ImageWidth", "ImageLength", "StripOffsets", "StripByteCounts"])
+def test_a_size_stored_as_a_float_is_damage(tmp_path, frames, code):
+    tifffile.imwrite(path := tmp_path / "a.tif", frames[0], compression="lzw")
+    spoil_tag(path, code, tifffile.DATATYPE.FLOAT)
+    with pytest.raises(InputError, match="damaged"):
         load(path)
 
 

@@ -51,7 +51,7 @@ class _BehindHeader(io.BufferedWriter):
         return super().truncate(size and size + _USER_BLOCK_BYTES)
 
 
-def _write_v73(contents: Contents, small: dict[str, object], path: Path) -> None:
+def _write_v73(contents: Contents, small: dict[str, Any], path: Path) -> None:
     with _BehindHeader(io.FileIO(path, "w")) as file:
         with hdf5_frame(file) as frame:
             places = {name: _reserve(frame, name, stack) for name, stack in contents.fields.items()}

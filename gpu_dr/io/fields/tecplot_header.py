@@ -81,11 +81,12 @@ def zones_of(path: Path) -> Zones:
 @functools.lru_cache(maxsize=8)
 def _index(path: Path, size: int, changed: int) -> Zones:
     """Cached, since a long file is read a few zones at a time."""
+    zones: list[Zone] = []
+    variables: tuple[str, ...] = ()
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         opening = _OPENING.search(data)
-        position, zones = opening.start() if opening else 0, []
+        position, header = opening.start() if opening else 0, ""
         starts = iter(_zone_starts(data))
-        header, variables = "", ()
         while numbers := _FIRST_NUMBER.search(data, position):
             names, settings = _parse(to_text(data[position : numbers.start()]))
             if not zones:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from gpu_dr.io.damage import reading
 from gpu_dr.io.images.pixels import to_grey
@@ -33,7 +33,7 @@ class Picture(FillingSource):
             out[...] = to_grey(np.atleast_3d(_decode(self.path))).reshape(-1)[points]
 
 
-def _opened(path: Path, file: io.BufferedIOBase, size: int) -> Image.Image:
+def _opened(path: Path, file: io.BufferedIOBase, size: int) -> ImageFile.ImageFile:
     try:
         image = Image.open(file, formats=["PNG", "BMP", "JPEG"])  # type: ignore[arg-type]
     except Image.UnidentifiedImageError:

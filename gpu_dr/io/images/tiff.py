@@ -101,6 +101,9 @@ def _check_page(path: Path, page: Any, size: int) -> None:
             "Save it as grey or RGB, with one frame a page."
         )
     offsets, counts = page.dataoffsets, page.databytecounts
+    sizes = (*page.shaped, *page.chunks, page.rowsperstrip, *offsets, *counts)
+    if not all(isinstance(number, int) and number >= 0 for number in sizes):
+        raise ValueError("a size or an offset is not a whole number")  # a tag may have any type
     if len(offsets) != math.prod(page.chunked) or not (all(offsets) and all(counts)):
         raise ValueError("a part of an image is missing")
     check_claim(path, max(map(sum, zip(offsets, counts, strict=True))), size)
