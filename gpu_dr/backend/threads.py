@@ -80,6 +80,11 @@ def spans(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
+def even_spans(length: int, most: int) -> list[slice]:
+    """As few slices of at most `most` as cover `range(length)`, of nearly equal size."""
+    return spans(length, -(-length // -(-length // max(1, most))))
+
+
 @functools.cache
 def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)

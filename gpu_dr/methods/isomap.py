@@ -101,7 +101,8 @@ class Isomap(ManifoldReduction):
         require_matrix("Isomap", data.stack, data.device, self.n_landmarks, data.dtype)
         return path_lengths(self._graph(), data.device, data.dtype, self._landmarks, squared)
 
-    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray:
+    def _encode_prepared(self, queries: Snapshots) -> np.ndarray:
+        data = self._cache["data"]
         squared, indices = nearest_neighbours(data, self.n_neighbors, queries)
         if "paths" not in self._cache:
             paths = self._paths(data, squared=False)

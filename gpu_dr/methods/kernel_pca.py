@@ -106,7 +106,8 @@ class KernelPCA(ManifoldReduction):
     def _bytes_a_query(self) -> int:
         return 16 * len(self._projection)
 
-    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray:
+    def _encode_prepared(self, queries: Snapshots) -> np.ndarray:
+        data = self._cache["data"]
         points = data if self._landmarks is None else data.subset(self._landmarks)
         kernel = distances_to_kernel(squared_distances_between(queries, points), self.gamma_)
         return apply_projection(kernel, self._projection, self._offset)

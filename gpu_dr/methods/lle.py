@@ -110,7 +110,8 @@ class LLE(ManifoldReduction):
                 weights[rows] = to_host(barycentre_weights(data.device.put(local / 2), self.reg))
         return weights
 
-    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray:
+    def _encode_prepared(self, queries: Snapshots) -> np.ndarray:
+        data = self._cache["data"]
         squared, indices = nearest_neighbours(data, self.n_neighbors, queries)
         weights = self._local_weights(data, squared, indices)
         return np.einsum("ij,ijk->ik", weights, self._coordinates[indices])

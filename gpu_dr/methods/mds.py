@@ -8,6 +8,7 @@ from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
 from gpu_dr.io.state_check import Numbers
 from gpu_dr.methods import checks, stored_form
+from gpu_dr.methods.base import Reduction
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.ridge import LinearDecoder
 from gpu_dr.methods.kernel_embedding import check_landmarks, choose_landmarks, principal_axes
@@ -83,5 +84,8 @@ class MDS(ManifoldReduction):
             signs = self._set_embedding(coordinates, turn.values, turn.following)
         self._axes = (axes * signs[:, None]).astype(data.dtype)
 
-    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray:
+    def _encode(self, stack: Stack) -> np.ndarray:
+        return Reduction._encode(self, stack)  # one pass, with no need of the training data
+
+    def _encode_prepared(self, queries: Snapshots) -> np.ndarray:
         return project(queries, self._axes, self._origin)

@@ -17,6 +17,8 @@ from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.selection import DECODERS, candidates_for, choose_decoder
 from gpu_dr.methods.decoders.synthesis import Synthesis
+from gpu_dr.ops.candidates import is_wide
+from gpu_dr.ops.large_gram import resident_rows
 from gpu_dr.ops.snapshots import Snapshots
 from gpu_dr.ops.staging import read_whole
 
@@ -81,9 +83,6 @@ class ManifoldReduction(Reduction):
     @abstractmethod
     def _embed(self, data: Snapshots) -> None: ...
 
-    @abstractmethod
-    def _encode_block(self, queries: Snapshots, data: Snapshots) -> np.ndarray: ...
-
     def _candidates(self) -> list[Decoder]:
         return candidates_for(self.decoder, self.n_components)
 
@@ -123,19 +122,21 @@ class ManifoldReduction(Reduction):
     def _encode(self, stack: Stack) -> np.ndarray:
         data, results = self._data(), []
         data.check()
-        row_bytes = data.p * stack.dtype.itemsize + self._bytes_a_query()
+        held = stack.cluster is not None or not is_wide(data)
+        row_bytes = self._bytes_a_query() + held * data.p * stack.dtype.itemsize
+        rows = resident_rows(stack)
         for part in spans(len(stack), data.device.memory_limit // (4 * row_bytes)):
-            block = (
-                stack.read(part) if stack.source.in_memory else read_whole(stack[part], data.device)
-            )
-            queries = self._in_space(Stack(ArraySource(block)), data.device)
+            if rows is not None:
+                block = Stack(ArraySource(rows[part]))
+            elif held:
+                block = Stack(ArraySource(read_whole(stack[part], data.device)))
+            else:
+                block = stack[part]
+            queries = self._in_space(block, data.device)
             queries.stage()
-            results.append(self._encode_block(queries, data))
+            results.append(self._encode_prepared(queries))
             queries.report_gaps()
         return np.concatenate(results)
-
-    def _encode_prepared(self, queries: Snapshots) -> np.ndarray:
-        return self._encode_block(queries, self._data())
 
     def _bytes_a_query(self) -> int:
         return 2**12

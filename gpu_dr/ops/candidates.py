@@ -1,6 +1,7 @@
 """Cheap guesses at each snapshot's neighbours, from which the exact ones are picked."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.ops.nearest import TREE_DIMENSIONS, PointIndex, nearest_by_products
+from gpu_dr.ops.raw_products import cross_products
 from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.staging import block_bytes
 
 ROUNDING = 8  # an inner product is good to this many eps of the sum of the two squared norms
 _DIRECTIONS = (3, 5, 8, 16, 32, 64, 128)
@@ -18,19 +21,32 @@ _ALWAYS_GRAM = 3000
 _COST_TO_SELECT, _COST_OF_EXACT_TERM, _COST_OF_CANDIDATE, _COST_OF_TREE = 50, 12, 20_000, 8_000
 
 
+def is_wide(points: Snapshots) -> bool:
+    """Whether a query's products take less room than the query, which then stays on disk."""
+    return points.p > points.n and points.stack.cluster is None
+
+
 def product_blocks(
     queries: Snapshots, rows: np.ndarray, points: Snapshots
 ) -> Iterator[tuple[slice, Array]]:
     """Inner products of chosen queries with all points, a span of `rows` at a time."""
-    share = points.device.memory_limit // 8
-    line_bytes = 8 * (points.n + points.p)
-    step = min(share, 2**28) // line_bytes if points.stack.source.in_memory else share // line_bytes
+    device, wide = points.device, is_wide(points) and queries.stack.source.cheap_points
+    room = block_bytes(device) if wide else device.memory_limit // 8
+    if points.stack.source.in_memory:
+        room = min(room, 2**28)
+    step = room // (8 * points.n if wide else 8 * (points.n + points.p))
     if queries is points and "gram" in points.cache and len(rows) == points.n:
         yield slice(0, points.n), points.gram()
         return
     for span in spans(len(rows), step):
         if (known := queries.known_products(rows[span], points)) is not None:
             yield span, known
+        elif wide:
+            queries.check()
+            points.check()
+            chosen = queries.stack[rows[span]]
+            centring = replace(points.centring(), dtype=np.result_type(queries.dtype, points.dtype))
+            yield span, cross_products(chosen, points.stack, centring, device)
         else:
             dtype = np.float64 if points.p > 2**15 else points.dtype
             yield span, points.products(queries.rows(rows[span]), dtype)

@@ -1,6 +1,5 @@
 """A Gram matrix too large to have one for each block: it is built in place, square by square."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,9 +8,9 @@ from gpu_dr.backend.arrays import Array, array_module
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import Part, map_reduce
 from gpu_dr.backend.stages import stage
-from gpu_dr.backend.threads import map_parallel, spans, thread_count
+from gpu_dr.backend.threads import even_spans, map_parallel, spans, thread_count
 from gpu_dr.io.stack import Stack
-from gpu_dr.ops.byte_products import byte_products
+from gpu_dr.ops.raw_products import RawProducts, in_bytes
 from gpu_dr.ops.staging import WORKER_BLOCK_BYTES, as_read, block_bytes, cut
 from gpu_dr.ops.tiles import Centring
 
@@ -25,10 +24,10 @@ def large_gram(stack: Stack, centring: Centring, device: Device, dtype: np.dtype
     side = _SIDE_ON_GPU if device.is_gpu else min(_SIDE_ON_CPU, max(256, -(-n // thread_count())))
     side = _SIDE_ON_WORKERS if stack.cluster else side
     side = max(1, min(side, int((block_bytes(device) / 8) ** 0.5)))
-    bands = _even_spans(n, side)
+    bands = even_spans(n, side)
     # The squares on the diagonal cost half, so they go last to even out the cores.
     squares = [(a, b) for i, a in enumerate(bands) for b in bands[:i]] + [(a, a) for a in bands]
-    products = _Products(centring, 2 * side, in_bytes(stack, centring, device))
+    products = RawProducts(centring, 2 * side, in_bytes(stack, centring, device))
     run = map if device.is_gpu else map_parallel
 
     def add_square(block: Array, points: slice, square: Square) -> None:
@@ -54,11 +53,6 @@ def large_gram(stack: Stack, centring: Centring, device: Device, dtype: np.dtype
     return gram
 
 
-def in_bytes(stack: Stack, centring: Centring, device: Device) -> bool:
-    """Whether the products can be exact sums of integers, on the GPU's tensor cores."""
-    return device.is_gpu and stack.dtype == np.uint8 and centring.scale is None
-
-
 def resident_rows(stack: Stack) -> Array | None:
     """The stack as one contiguous matrix, if that needs no copy."""
     array = getattr(stack.source, "array", None)
@@ -69,37 +63,8 @@ def resident_rows(stack: Stack) -> Array | None:
     return array.reshape(len(stack), stack.n_points)
 
 
-def _even_spans(length: int, most: int) -> list[slice]:
-    return spans(length, -(-length // -(-length // max(1, most))))
-
-
-@dataclass(frozen=True)
-class _Products:
-    centring: Centring
-    width: int  # points converted at a time
-    in_bytes: bool
-
-    def add(self, total: Array, left: Array, right: Array | None, points: slice) -> None:
-        """Add the inner products of raw rows; with no `right`, of `left` with itself."""
-        if self.in_bytes:
-            reference = self.centring.reference[points]
-            total += byte_products(left, left if right is None else right, reference)
-            return
-        columns = _even_spans(left.shape[1], self.width)
-        size = max(total.shape) * columns[0].stop
-        buffers = array_module(left).empty((2, size), self.centring.dtype)
-        with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the diagonal
-            for span in columns:
-                covered = slice(points.start + span.start, points.start + span.stop)
-                first = self.centring(left[:, span], covered, buffers[0])
-                second = (
-                    first if right is None else self.centring(right[:, span], covered, buffers[1])
-                )
-                total += first @ second.T
-
-
 def _add_on_workers(
-    gram: Array, stack: Stack, products: _Products, squares: list[Square], device: Device
+    gram: Array, stack: Stack, products: RawProducts, squares: list[Square], device: Device
 ) -> None:
     """A task gets the frames of one square, one band above the other, over a range of points."""
     assert stack.cluster is not None
@@ -113,7 +78,7 @@ def _add_on_workers(
         parts = [
             Part(slice(start, start + len(both)), points, "points")
             for start, both in zip(starts, frames, strict=False)
-            for points in _even_spans(stack.n_points, room // len(both))
+            for points in even_spans(stack.n_points, room // len(both))
         ]
 
     def collect(part: Part, piece: Array) -> None:
@@ -124,7 +89,7 @@ def _add_on_workers(
 
 
 def _square_of(
-    products: _Products, at: dict[int, Square], dtype: np.dtype, block: Array, part: Part
+    products: RawProducts, at: dict[int, Square], dtype: np.dtype, block: Array, part: Part
 ) -> Array:
     a, b = at[part.frames.start]
     height = a.stop - a.start

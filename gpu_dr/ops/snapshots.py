@@ -16,7 +16,8 @@ from gpu_dr.io.stack import Stack
 from gpu_dr.ops import tile_products
 from gpu_dr.ops.gappy import gappy_modes
 from gpu_dr.ops.gaps import FilledGaps, survey_gaps
-from gpu_dr.ops.large_gram import in_bytes, large_gram
+from gpu_dr.ops.large_gram import large_gram
+from gpu_dr.ops.raw_products import in_bytes
 from gpu_dr.ops.space import Space, flat_weights, robust_reference, sample_snapshots
 from gpu_dr.ops.staging import block_bytes, read_whole, stage_for_passes
 from gpu_dr.ops.tiles import Centring, Output, TileFunction, tiled_pass

@@ -16,7 +16,7 @@ from gpu_dr.io.raw import RawSource
 from tests.methods.cases import assert_close, every_method, make, sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
-SHAPES = {"wide": (200, (250, 400)), "tall": (800, (100, 200))}
+SHAPES = {"many points": (200, (200, 300)), "many snapshots": (800, (100, 160))}
 
 
 class Counted(RawSource):
@@ -73,6 +73,7 @@ def test_ten_times_the_budget(method, record, monkeypatch):
     assert_close(model.embedding_, expected.embedding_, 1e-3)
     with peak_under(budget):
         encoded = model.encode(dr.Stack(source))
+    assert source.passes() < 12
     assert_close(encoded, z, 1e-3)
     with peak_under(budget):
         decoded = model.decode(expected.embedding_, lazy=True)[:3].read()
