@@ -7,13 +7,16 @@ import numpy as np
 from bench.harness import Row, best_time
 
 _SHORTEST_TIMING = 0.02  # seconds; shorter calls are repeated to fill it
+_LONGEST_REPEATED = 2.0  # for a peer, whose first call compiles nothing
 
 
-def seconds_of(function):
+def seconds_of(function, warms_up=True):
     """The time of one call, after one that compiles and warms up, and its result."""
     start = time.perf_counter()
     result = function()
     first = time.perf_counter() - start
+    if first > _LONGEST_REPEATED and not warms_up:
+        return first, result
     count = max(1, int(_SHORTEST_TIMING / first))
 
     def repeated():
@@ -29,7 +32,7 @@ def race(job, ours, peers, difference, tolerance, target=None):
     The target is twice a peer that takes over 0.1 s, and otherwise level with it.
     """
     our_seconds, found = seconds_of(ours)
-    timed = {name: seconds_of(function) for name, function in peers.items()}
+    timed = {name: seconds_of(function, False) for name, function in peers.items()}
     peer = min(timed, key=lambda name: timed[name][0])
     seconds, expected = timed[peer]
     error = float(difference(found, expected))

@@ -18,6 +18,7 @@ from gpu_dr.ops.byte_products import byte_products
 from gpu_dr.ops.convert import convert_and_centre
 from gpu_dr.ops.kernel_matrix import distances_to_kernel, gram_to_squared_distances
 from gpu_dr.ops.local_weights import barycentre_weights, combine_rows
+from gpu_dr.ops.mode_sums_kernel import store_less_modes
 from gpu_dr.ops.pair_distances import pair_squared_distances
 from gpu_dr.ops.paths import path_lengths
 from gpu_dr.ops.robust_fit import robust_fit
@@ -124,6 +125,13 @@ def _robust_fit(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
     return found.coefficients, robust_fit(*arguments, resolution=0.1, compiled=False).coefficients
 
 
+def _mode_sums(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
+    frames, strengths, modes = _as_bytes(rows), rows[:, :3].copy(), rows[:3]
+    out, bounds = gpu.xp.empty(rows.shape, rows.dtype), np.array([-1, 2], rows.dtype)
+    store_less_modes(out, *map(gpu.put, (frames, strengths, modes)), bounds, None)
+    return out, frames - (strengths @ modes).clip(*bounds)
+
+
 CHECKS: dict[str, Check] = {
     "matrix products": _products,
     "8-bit products": _byte_products,
@@ -137,4 +145,5 @@ CHECKS: dict[str, Check] = {
     "floyd": partial(_paths, "floyd"),
     "lasso": _lasso,
     "robust_fit": _robust_fit,
+    "mode_sums": _mode_sums,
 }

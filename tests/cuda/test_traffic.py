@@ -12,6 +12,7 @@ from gpu_dr.ops.batched_lasso import lasso
 from gpu_dr.ops.convert import convert_and_centre
 from gpu_dr.ops.kernel_matrix import distances_to_kernel, gram_to_squared_distances
 from gpu_dr.ops.local_weights import barycentre_weights, combine_rows
+from gpu_dr.ops.mode_sums_kernel import store_less_modes
 from gpu_dr.ops.pair_distances import pair_squared_distances
 from gpu_dr.ops.paths import path_lengths
 from gpu_dr.ops.robust_fit import robust_fit
@@ -37,6 +38,7 @@ JOBS = {  # on 16 rows of 512
     "kernel_matrix": lambda x: distances_to_kernel(gram_to_squared_distances(x, x[:, 0], x[0]), 1),
     "lasso": lambda x: lasso(x[:, :64], x[:1, -16:], 0.5),
     "local_weights": lambda x: barycentre_weights((x.T[:32] @ x[:, :32])[None], 1e-3),
+    "mode_sums": lambda x: store_less_modes(x + 0, x, x[:, :2] + 0, x[:2], x[0, :2].get(), None),
     "pair_distances": lambda x: pair_squared_distances(x, x, SOME, SOME[::-1]),
     "relaxation": lambda x: paths(x, "dijkstra", 32),
     "robust_fit": fit_robustly,

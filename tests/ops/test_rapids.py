@@ -13,12 +13,9 @@ import gpu_dr as dr
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.stages import listening
 from gpu_dr.errors import DeviceError, InputError
-from gpu_dr.io.stack import as_stack
 from gpu_dr.ops import rapids, rapids_neighbours
 from gpu_dr.ops.nearest import PointIndex
-from gpu_dr.ops.rapids_distances import distances_with_cuvs
 from gpu_dr.ops.rapids_eigen import largest_with_pylibraft
-from gpu_dr.ops.snapshots import Snapshots
 from tests.cuda import gpu as the_gpu
 
 
@@ -117,21 +114,21 @@ def random_symmetric(n):
     return sparse.csr_array(matrix + matrix.T)
 
 
-def test_pylibraft_gives_the_largest_pairs(ran):
+@pytest.mark.parametrize(("which", "wanted"), [("largest", [-1, -2, -3]), ("smallest", [0, 1, 2])])
+def test_pylibraft_alone_gives_the_outer_pairs(ran, which, wanted):
     matrix = 1e-12 * random_symmetric(120)
-    pairs = largest_with_pylibraft(matrix, 3, select_device("cuda"))
+    found, columns = dr.ops.eigh(matrix, 3, which, device="cuda")
     values, vectors = np.linalg.eigh(matrix.toarray())
-    assert_allclose(pairs.values, values[:-4:-1], rtol=1e-9)
-    assert_allclose(np.abs(pairs.vectors @ vectors[:, :-4:-1]), np.eye(3), atol=1e-6)
-    assert ran == ["eigenvectors (pylibraft)"]
+    assert_allclose(found, values[wanted], rtol=1e-9)
+    assert_allclose(np.abs(columns.T @ vectors[:, wanted]), np.eye(3), atol=1e-6)
+    assert ran[-1] == "eigenvectors (pylibraft)"
 
 
-def test_a_repeated_value_that_lanczos_missed_is_not_returned(ran):
-    matrix = sparse.csr_array(sparse.block_diag([random_symmetric(60)] * 2))
-    pairs = largest_with_pylibraft(matrix, 4, select_device("cuda"))
-    assert ran == ["eigenvectors (pylibraft)"]
-    # On a real GPU, rounding may bring out the second vectors.
-    assert pairs is None or np.allclose(pairs.values[::2], pairs.values[1::2])
+def test_repeated_values_that_lanczos_misses_are_found(ran):
+    half = random_symmetric(60)
+    found, _ = dr.ops.eigh(sparse.block_diag([half, half]), 4, device="cuda")
+    assert_allclose(found, np.linalg.eigvalsh(half.toarray())[[-1, -1, -2, -2]], rtol=1e-9)
+    assert "eigenvectors (pylibraft)" in ran
 
 
 def test_nan_from_pylibraft_is_not_returned(ran, gpu, monkeypatch):
@@ -142,11 +139,12 @@ def test_nan_from_pylibraft_is_not_returned(ran, gpu, monkeypatch):
     assert largest_with_pylibraft(random_symmetric(60), 2, device) is None
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
-def test_cuvs_gives_distances_to_rounding(ran, dtype):
-    x = (100 + 20 * cloud(40, 30)).astype(dtype)
-    found = distances_with_cuvs(Snapshots(as_stack(x), select_device("cuda")))
-    assert_allclose(found.get(), cdist(x, x, "sqeuclidean"), rtol=1e-5, atol=0.05)
+@pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 1), (np.float32, 1e-6), (np.float64, 1)])
+def test_cuvs_gives_accurate_distances(ran, dtype, scale):
+    x = ((100 + 20 * cloud(40, 30)) * scale).astype(dtype)
+    x[1] = x[0]
+    found = dr.ops.squared_distances(x, device="cuda")
+    assert_allclose(found, cdist(x, x, "sqeuclidean"), rtol=1e-5)
     assert "distances (cuVS)" in ran
 
 
