@@ -3,13 +3,17 @@
 import os
 import shutil
 import sys
+import sysconfig
 import tempfile
 import time
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
 
 from gpu_dr.backend import cuda
+from gpu_dr.backend.kernel_source import KERNEL_FOLDER, declared_variants, signatures
 
 ROOT = Path(__file__).parents[2]
 TOTAL_SECONDS = 470
@@ -17,30 +21,50 @@ _PYTEST = [sys.executable, "-m", "pytest", "-q", "--require-gpu"]
 
 
 def find_sanitizer():
+    """In NVIDIA's wheel, which the dev extra installs, or in a CUDA toolkit."""
+    wheels = Path(sysconfig.get_path("platlib")).glob("nvidia/*/compute-sanitizer")
     toolkits = [os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME"), "/usr/local/cuda"]
-    folders = [os.environ.get("PATH", ""), *(f"{path}/bin" for path in toolkits if path)]
+    folders = [*map(str, wheels), os.environ.get("PATH", ""), *(f"{t}/bin" for t in toolkits if t)]
     return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
 
 
+def sanitized(sanitizer, tool):
+    """Only our kernels are watched: CuPy's and cuBLAS's would take most of the time."""
+    stems = sorted(path.stem for path in KERNEL_FOLDER.glob("*.cu"))
+    names = [name for stem in stems for name in signatures(declared_variants(stem)[0].source())]
+    return [
+        *(sanitizer, "--tool", tool, "--error-exitcode", "1"),
+        *("--report-api-errors", "no"),  # CuPy probes the driver with calls that may fail
+        *("--launch-timeout", "0"),  # pytest takes a while to reach its first CUDA call
+        *(word for name in names for word in ("--kernel-name", f"kne={name}")),
+        *(*_PYTEST, "-m", "kernel", "--no-memory-pool"),
+    ]
+
+
 def steps(sanitizer):
-    """Each step's name, its command, and the most seconds that it may take."""
-    yield "doctor", [sys.executable, "-m", "gpu_dr", "doctor"], 60
-    yield "tests", [*_PYTEST, "-m", "cuda", "-n", "4"], 180
-    for tool in ("memcheck", "racecheck", "synccheck") if sanitizer else ():
-        options = ["--tool", tool, "--error-exitcode", "1"]
-        if tool == "memcheck":  # CuPy probes the driver with calls that may fail
-            options += ["--report-api-errors", "no"]
-        yield tool, [sanitizer, *options, *_PYTEST, "-m", "kernel", "--no-memory-pool"], 75
-    yield "benchmark", [sys.executable, "-m", "bench", "--device", "cuda", "--quick"], TOTAL_SECONDS
+    """Commands by name, which run side by side, and the most seconds that they may take."""
+    yield {"doctor": [sys.executable, "-m", "gpu_dr", "doctor"]}, 60
+    yield {"tests": [*_PYTEST, "-m", "cuda", "-n", "auto", "--maxprocesses", "12"]}, 200
+    if sanitizer:
+        tools = "memcheck", "racecheck", "synccheck"
+        yield {tool: sanitized(sanitizer, tool) for tool in tools}, 90
+    yield {"benchmark": [sys.executable, "-m", "bench", "gpu", "--device", "cuda"]}, TOTAL_SECONDS
 
 
-def run(command, seconds, environment):
-    with psutil.Popen(command, cwd=ROOT, env=environment) as process:
+def run(commands, seconds, environment):
+    deadline = time.monotonic() + seconds
+    started = {name: psutil.Popen(c, cwd=ROOT, env=environment) for name, c in commands.items()}
+    return {name: outcome_of(process, deadline) for name, process in started.items()}
+
+
+def outcome_of(process, deadline):
+    with process:
         try:
-            status = process.wait(max(seconds, 0))
+            status = process.wait(max(deadline - time.monotonic(), 0))
         except psutil.TimeoutExpired:
             for started in (*process.children(recursive=True), process):
-                started.kill()
+                with suppress(psutil.NoSuchProcess):
+                    started.kill()
             return "FAILED: out of time"
     return f"FAILED with status {status}" if status else "passed"
 
@@ -48,14 +72,18 @@ def run(command, seconds, environment):
 def main():
     if obstacle := cuda.driver_obstacle():
         return f"gpu-check needs a GPU, but {obstacle}."
+    if not (find_spec("pytest") and find_spec("xdist")):
+        return 'gpu-check needs the test tools: pip install --editable ".[dev,cuda13]"'
     deadline, sanitizer, outcomes = time.monotonic() + TOTAL_SECONDS, find_sanitizer(), {}
     with tempfile.TemporaryDirectory() as empty:
         environment = {**os.environ, "GPU_DR_DATA": str(Path(empty) / "no data")}
-        for name, command, seconds in steps(sanitizer):
-            print(f"\n== {name}", flush=True)
-            outcomes[name] = run(command, min(seconds, deadline - time.monotonic()), environment)
+        for commands, seconds in steps(sanitizer):
+            print(f"\n== {', '.join(commands)}", flush=True)
+            threads = {"OPENBLAS_NUM_THREADS": "1"} if "tests" in commands else {}
+            seconds = min(seconds, deadline - time.monotonic())
+            outcomes |= run(commands, seconds, environment | threads)
     if not sanitizer:
-        outcomes["sanitizer"] = "FAILED: compute-sanitizer, of the CUDA toolkit, is not on PATH"
+        outcomes["sanitizer"] = "FAILED: compute-sanitizer is missing; the dev extra has it"
     print(f"\n== {cuda.describe()}")
     for name, outcome in outcomes.items():
         print(f"{name:<12}{outcome}")
