@@ -14,6 +14,7 @@ from gpu_dr.backend.launch import launch
 _CUTOFF, _FADE = 3.0, 2.0  # in noise levels: weights fall from 1 to 0 over the last `_FADE`
 _LONGEST_STEP = 1.9  # the basis is orthonormal, so any step under 2 descends
 _TOLERANCE = 1.2  # on a step, in standard errors of one coefficient
+_SATURATED_TOLERANCE = 0.1  # where samples are hidden, each step covers less of the way
 _MOST_STEPS = 50
 _THREADS = 128
 _KERNEL_ROWS, _KERNEL_VECTORS = 2048, 32  # past these a thread has too much to do, or to hold
@@ -50,8 +51,8 @@ def robust_fit(
     if not (suits_kernel if is_on_gpu(samples) else compiled):
         return _fit_with_arrays(samples, guess, basis, ceilings, noise_per_depth, resolution)
     fit = RobustFit(xp.empty((n_vectors, n_columns), real), xp.empty(n_columns, real))
-    reals = noise_per_depth, resolution, _CUTOFF, _FADE, _LONGEST_STEP, _TOLERANCE
-    rule = *map(real, reals), _MOST_STEPS
+    reals = noise_per_depth, resolution, _CUTOFF, _FADE, _LONGEST_STEP
+    rule = *map(real, (*reals, _TOLERANCE, _SATURATED_TOLERANCE)), _MOST_STEPS
     if is_on_gpu(samples):
         padded = xp.zeros((n_rows, max(4, 1 << (n_vectors - 1).bit_length())), real)
         padded[:, :n_vectors] = basis
@@ -100,11 +101,13 @@ def _fit_with_arrays(
         below = (under & ~saturated).astype(samples.dtype)
         depth = -(residuals * below).sum(axis=0) / xp.maximum(below.sum(axis=0), 1)
         noise[moving] = level = noise_per_depth * depth + resolution
-        weights = (_CUTOFF / _FADE - residuals / (level * _FADE)).clip(0, 1) * ~(under & saturated)
+        hidden = under & saturated
+        weights = (_CUTOFF / _FADE - residuals / (level * _FADE)).clip(0, 1) * ~hidden
         step = basis.T @ (weights * residuals)
         step *= n_rows / xp.maximum(weights.sum(axis=0), n_rows / _LONGEST_STEP)
         coefficients[:, moving] += step
-        going_on = xp.flatnonzero((step * step).sum(axis=0) > (_TOLERANCE * level) ** 2)
+        tolerance = xp.where(hidden.any(axis=0), _SATURATED_TOLERANCE, _TOLERANCE)
+        going_on = xp.flatnonzero(((step / level) ** 2).sum(axis=0) > tolerance**2)
         if len(going_on) == 0:
             break
         samples, moving = samples.take(going_on, axis=1), moving[going_on]

@@ -1,6 +1,7 @@
 """One picture of what a background method does to a recording."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -52,7 +53,7 @@ def _draw(model: Background, frames: dict[str, np.ndarray]) -> Figure:
     for column, (name, frame) in enumerate(frames.items()):
         # One span of grey for all three, so that the particles can be compared.
         start = 0 if name == "After" else low
-        greys = {"cmap": "gray", "vmin": start, "vmax": start + (high - low or 1)}
+        greys: dict[str, Any] = {"cmap": "gray", "vmin": start, "vmax": start + (high - low or 1)}
         whole = figure.add_subplot(grid[0, 2 * column : 2 * column + 2], xticks=[], yticks=[])
         whole.imshow(frame, **greys)
         whole.set_title(name)
@@ -77,7 +78,8 @@ def _windows(background: np.ndarray, cleaned: np.ndarray) -> list[tuple[slice, s
         for top in range(0, height - side + 1, -(-side // 2))
         for left in range(0, width - side + 1, -(-side // 2))
     ]
-    detail = sum(np.diff(background, axis=a, prepend=background.take([0], a)) ** 2 for a in (0, 1))
+    down, across = (np.diff(background, axis=a, prepend=background.take([0], a)) for a in (0, 1))
+    detail = np.hypot(down, across) ** 2
     return [
         max(squares, key=lambda square: np.mean(detail[square])),
         max(squares, key=lambda square: cleaned[square].std() - background[square].std()),

@@ -43,13 +43,13 @@ def _product(matrix: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
 def _residuals(
     values: np.ndarray, work: np.ndarray, ceilings: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Turn the fit in `work` into residuals; sum and count those below it.
+    """Turn the fit in `work` into residuals; sum and count those below it, and find the highest.
 
     A saturated sample under the fit gets a residual so high that it has no weight.
     """
     real, width = values.dtype.type, LANE_BYTES // values.itemsize
     zero, one, ignored = spread(real(0)), spread(real(1)), spread(np.finfo(values.dtype).max)
-    total = count = zero
+    total = count = highest = zero
     for row in range(len(values)):
         value = load(values, row * width)
         residual = add(value, _times(load(work, row * width), spread(real(-1))))
@@ -58,8 +58,10 @@ def _residuals(
         store(work, row * width, residual)
         total = add(total, _if_less(residual, zero, residual, zero))
         count = add(count, _if_less(residual, zero, one, zero))
+        highest = _if_less(highest, residual, residual, highest)
     store(sums, 0, total)
     store(sums, width, count)
+    store(sums, 2 * width, highest)
 
 
 @compiled(fastmath=_FUSED)
@@ -111,6 +113,7 @@ def robust_fit(
     fade: float,
     longest_step: float,
     tolerance: float,
+    saturated_tolerance: float,
     most_steps: int,
 ) -> None:
     n_rows, n_columns = samples.shape
@@ -118,7 +121,7 @@ def robust_fit(
     transposed = basis.T
     values, work = _aligned(n_rows, samples), _aligned(n_rows, samples)
     fit, step = _aligned(n_vectors, samples), _aligned(n_vectors, samples)
-    sums, scratch = _aligned(2, samples), _aligned(6, samples)
+    sums, scratch = _aligned(3, samples), _aligned(6, samples)
     level, slopes, trusted = scratch[0], scratch[1], scratch[2]
     lengths, moved, moving = scratch[3], scratch[4], scratch[5]
     for start in range(0, n_columns, width):
@@ -143,11 +146,14 @@ def robust_fit(
             for k in range(n_vectors):
                 change = _times(load(lengths, 0), load(step, k * width))
                 store(fit, k * width, add(load(fit, k * width), change))
+                change = _times(change, load(slopes, 0))  # in noise levels, lest a square overflow
                 squares = add(squares, _times(change, change))
             store(moved, 0, squares)
             n_moving = 0
             for lane in range(width):
-                goes_on = moved[lane] > (tolerance * level[lane]) ** 2
+                is_saturated = sums[2, lane] == np.finfo(samples.dtype).max
+                enough = (saturated_tolerance if is_saturated else tolerance) / fade
+                goes_on = moved[lane] > enough * enough
                 moving[lane] = goes_on
                 n_moving += goes_on
             if n_moving == 0:

@@ -74,4 +74,5 @@ class Modes(Estimate):
         require(len(values["modes"]) and values["modes"].dtype in (np.float32, np.float64), "modes")
         floor, ceiling = float(values["floor"]), float(values["ceiling"])
         require(floor <= ceiling, "range")
-        return cls(**values | {"floor": floor, "ceiling": ceiling})
+        values["floor"], values["ceiling"] = floor, ceiling
+        return cls(**values)

@@ -13,8 +13,9 @@ from gpu_dr.io.state_check import require
 from gpu_dr.ops.mode_sums import pixel_tiles, store_less
 from gpu_dr.workflows.background.estimate import Estimate
 from gpu_dr.workflows.background.pod import decompose
+from gpu_dr.workflows.background.rank import unrepeated
 
-METHODS = ("kpca", "isomap", "lle")
+METHODS: tuple[str, ...] = ("kpca", "isomap", "lle")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -67,13 +68,15 @@ def fit_manifold(
     method: str, frames: Stack, n_components: int | str, n_neighbors: int, device: Device
 ) -> Decoded:
     """The automatic number of components is POD's, whose Gram matrix serves the method too."""
+    digests = [_digest(frame) for frame in frames]
+    distinct = unrepeated(digests, n_components)
+    frames, digests = frames[distinct], [digests[number] for number in distinct]
     found = decompose(frames, n_components, device)
     n_neighbors = min(n_neighbors, len(frames) - 1)
     own = {"center": False} if method == "kpca" else {"n_neighbors": n_neighbors}
     model = _method(method)(
         found.choice.count, device=device.name, memory_limit=device.memory_limit, **own
     ).fit(found.data)
-    digests = [_digest(frame) for frame in frames]
     return Decoded(choice=found.choice, method=method, model=model, digests=digests)
 
 

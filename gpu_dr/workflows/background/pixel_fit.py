@@ -1,5 +1,6 @@
 """Fitting the history of each pixel with given temporal modes."""
 
+import functools
 from dataclasses import dataclass
 
 from gpu_dr.backend.arrays import Array, array_module, working_dtype
@@ -7,7 +8,7 @@ from gpu_dr.ops.robust_fit import RobustFit, robust_fit, without_outliers
 
 REACH = 4  # pixels to either side that a guess looks at
 _HIGH_LEVERAGE, _FEW_FRAMES = 0.3, 16
-_CLEARLY_MORE = 0.25  # of the frames
+_MOST_BENT = 0.25  # of the frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +21,16 @@ class PixelFitter:
     @property
     def needs_guess(self) -> bool:
         """Whether some frame weighs so much that a fit can bend to its particles and stay there."""
-        leverage = float((self.basis**2).sum(axis=1).max())
-        return leverage > _HIGH_LEVERAGE or len(self.basis) <= _FEW_FRAMES
+        return self._bendable > 0
+
+    @functools.cached_property
+    def _bendable(self) -> float:
+        """How many more frames a fit might explain by bending to particles."""
+        most = _MOST_BENT * len(self.basis)
+        if len(self.basis) <= _FEW_FRAMES:
+            return most
+        heavy = int(((self.basis**2).sum(axis=1) > _HIGH_LEVERAGE).sum())
+        return min(most, heavy + 1) if heavy else 0  # one more may be chance
 
     def fit(self, samples: Array, guess: Array | None) -> RobustFit:
         """From `guess` where there is one, unless the plain start explains clearly more frames.
@@ -39,7 +48,7 @@ class PixelFitter:
             light = xp.minimum(self.basis @ fit.coefficients, self.ceiling)
             return (xp.abs(samples - light) < 2 * plain.noise).sum(axis=0)
 
-        better = explained(plain) - explained(guessed) > max(1, _CLEARLY_MORE * len(samples))
+        better = explained(plain) - explained(guessed) > max(1, self._bendable)
         return RobustFit(*(xp.where(better, a, b) for a, b in zip(plain, guessed, strict=True)))
 
     def cleaned(self, samples: Array, guess: Array | None) -> tuple[Array, Array]:
@@ -49,7 +58,7 @@ class PixelFitter:
 
     def coefficients(self, needs_guess: bool, histories: Array) -> Array:
         """`(modes, pixels)` for a run of pixels. A guess needs `REACH` more at either end."""
-        samples = gapless(histories)
+        samples = gapless(histories).astype(self.basis.dtype, copy=False)
         if needs_guess:
             return self.fit(samples[:, REACH:-REACH], without_spots(samples)).coefficients
         return self.fit(samples, None).coefficients

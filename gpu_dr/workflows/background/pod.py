@@ -70,15 +70,15 @@ def decompose(frames: Stack, n_components: int | str, device: Device) -> Decompo
         if np.median(energies) > _RESOLVED * data.eps * energies.mean() or not data.widen():
             break
 
-    def shares(count: int) -> np.ndarray:
+    def shares(leading: np.ndarray) -> np.ndarray:
         pixels = device.put(probes.spread(data.p, _JUDGES))
         return probes.extended_shares(
-            vectors[:, :count],
+            leading,
             probes.read_pixels(data.stack, pixels, device),
             probes.extended_light(data.stack, frames.shape[1:], pixels, device),
         )
 
-    choice = choose_modes(energies, (data.n, data.p), n_components, shares)
+    choice = choose_modes(energies, vectors, data.p, n_components, shares)
     kept = max(1, min(choice.count, int((energies > 100 * data.eps * energies.mean()).sum())))
     sizes = np.sqrt(np.maximum(energies[:kept], 0))
     return Decomposition(data, choice, np.where(sizes > 0, sizes, 1), vectors[:, :kept].T)

@@ -1,6 +1,6 @@
 """How many modes the background has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ _FRAMES_PER_MODE = 3
 _STANDS_OUT = 1.3  # in energy, over the highest that chance lifts the plateau
 _EXTENDED = 0.4  # the share of a mode that must outlast the removal of spots
 _GLINTS, _GLINT_GAP = 3, 4.0  # so many modes of spots count if so far above the next in energy
+_LONE = 0.45  # of a mode's energy in one frame
 _ROUNDING = 1e-12  # of the leading energy
 
 
@@ -36,16 +37,18 @@ def falling_eigenpairs(gram: Array) -> tuple[np.ndarray, np.ndarray]:
 
 def choose_modes(
     energies: np.ndarray,
-    shape: tuple[int, int],
+    vectors: np.ndarray,
+    n_pixels: int,
     requested: int | str,
-    extended_shares: Callable[[int], np.ndarray],
+    extended_shares: Callable[[np.ndarray], np.ndarray],
 ) -> ModeChoice:
     """Keep the modes that stand above the plateau of the particles, and are not made of them.
 
-    `energies` are eigenvalues of `shape` (frames, pixels), falling. Slow particles and uneven
-    seeding also rise above the plateau; `extended_shares(count)` tells them from light.
+    `energies` and `vectors` come from `falling_eigenpairs`. Slow particles and uneven seeding
+    also rise above the plateau; `extended_shares` of their vectors tells them from light.
     """
-    n_frames, n_pixels = shape
+    n_frames = len(vectors)
+    shape = n_frames, n_pixels
     energies = np.maximum(energies, max(energies[0] * _ROUNDING, np.finfo(float).tiny))
     values = np.sqrt(energies) / np.sqrt(n_frames * n_pixels)
     if not isinstance(requested, str):
@@ -57,14 +60,26 @@ def choose_modes(
     reason = f"the singular values level off after mode {count}"
     if count < above:
         reason = f"the most for {n_frames} frames, though {above} stand above the plateau"
-    if count > 1 and (spotty := extended_shares(count)[1:] < _EXTENDED).any():
-        first = 1 + int(spotty.argmax())
-        last = min(count, first + _GLINTS)
-        glints = np.flatnonzero(energies[first:last] > _GLINT_GAP * energies[first + 1 : last + 1])
-        kept = first + (int(glints[-1]) + 1 if len(glints) else 0)
+    if count > 1:
+        kept = _count_of_light(energies, vectors[:, :count], extended_shares(vectors[:, :count]))
         if kept < count:
             count, reason = kept, f"mode {kept + 1} is made of particles"
     return ModeChoice(count, values, reason)
+
+
+def _count_of_light(energies: np.ndarray, vectors: np.ndarray, shares: np.ndarray) -> int:
+    # The more a mode belongs to one frame, the more of that frame's particles it would take.
+    in_one_frame = (vectors**2).max(axis=0)
+    spotty = np.flatnonzero((shares < _EXTENDED * (1 + in_one_frame))[1:])
+    if len(spotty) == 0:
+        return len(shares)
+    kept = first = 1 + int(spotty[0])
+    for mode in range(first, min(len(shares), first + _GLINTS)):
+        if in_one_frame[mode] > _LONE:
+            break
+        if energies[mode] > _GLINT_GAP * energies[mode + 1]:
+            kept = mode + 1
+    return kept
 
 
 def check_mode_count(requested: int | str, n_frames: int, most: int) -> None:
@@ -73,3 +88,13 @@ def check_mode_count(requested: int | str, n_frames: int, most: int) -> None:
             f"n_components={requested} would take the particles too: {n_frames} frames allow at "
             f'most {most}. Ask for fewer, or for "auto".'
         )
+
+
+def unrepeated(contents: Sequence[Hashable], requested: int | str) -> np.ndarray:
+    """The first of each set of equal frames, or all frames if those are too few.
+
+    A camera that drops a frame may repeat the last, whose particles would then pass for light.
+    """
+    firsts = {content: number for number, content in reversed(list(enumerate(contents)))}
+    fewest = _FRAMES_PER_MODE * (1 if isinstance(requested, str) else requested)
+    return np.sort(list(firsts.values())) if len(firsts) >= fewest else np.arange(len(contents))

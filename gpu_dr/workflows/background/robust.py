@@ -30,13 +30,12 @@ from gpu_dr.workflows.background.rank import (
     check_mode_count,
     choose_modes,
     falling_eigenpairs,
+    unrepeated,
 )
 
 FITTED_FRAMES = 128  # of a stretch; the others need only their strengths
 _CPU_TILE, _GPU_TILE = 2080, 2**18  # pixels; a power of two would crowd the same cache sets
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 6
-_LONE = 0.5  # of a mode's energy in one frame
-_JUDGED = 2  # every so many probes judge whether a mode is made of particles
 _SATURATED_SAMPLES = 8  # a largest value that recurs this often is the camera's limit
 _RESOLUTION = 1e-6  # of the largest value
 
@@ -83,16 +82,21 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
     shape, frames = frames.shape[1:], stage_for_passes(frames, device)
     xp, real = device.xp, working_dtype(frames.dtype)
     probes, largest = choose_probes(frames, shape, device)
-    samples = gapless(read_pixels(frames, probes, device))
+    histories = read_pixels(frames, probes, device)
+    distinct = unrepeated([row.tobytes() for row in to_host(histories)], n_components)
+    frames, histories = frames[distinct], histories[device.put(distinct)]
+    compiled = len(frames) * frames.n_points >= WORTH_COMPILING
+    # Array products round by the size of the block, which only float64 keeps out of the result.
+    samples = gapless(histories).astype(real if compiled else np.float64)
     saturates = int((samples == largest).sum()) >= _SATURATED_SAMPLES
     make_fitter = functools.partial(
         PixelFitter,
         ceiling=largest if saturates else np.inf,
         resolution=_RESOLUTION * (float(xp.abs(samples).max()) or 1),
-        compiled=len(frames) * frames.n_points >= WORTH_COMPILING,
+        compiled=compiled,
     )
     guess = functools.cache(lambda: _guess_at(probes, frames, device))
-    extended = functools.cache(lambda: extended_light(frames, shape, probes[::_JUDGED], device))
+    extended = functools.cache(lambda: extended_light(frames, shape, probes, device))
     with stage("find temporal modes"):
         fitter, noise, choice = _temporal_modes(
             samples, guess, extended, n_components, make_fitter, device
@@ -102,16 +106,15 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
     reach = REACH * fitter.needs_guess
     refit = functools.partial(fitter.coefficients, fitter.needs_guess)
     tile = _GPU_TILE if device.is_gpu else _CPU_TILE
-    over_pixels("refit pixels", refit, frames, device, modes, tile, 6 * real.itemsize, reach)
-    # Array products round by the size of the block, which only float64 keeps out of the result.
-    precision = real if fitter.compiled and not device.is_gpu else np.float64
+    over_pixels("refit pixels", refit, frames, device, modes, tile, 6 * samples.itemsize, reach)
+    precision = np.float64 if device.is_gpu else samples.dtype
     return RobustModes(
         choice=choice,
         modes=modes,
         probes=probes,
         floor=0 if frames.dtype.kind == "u" else -np.inf,
         ceiling=fitter.ceiling,
-        compiled=fitter.compiled,
+        compiled=compiled,
         **_probe_system(to_host(modes.take(probes, axis=1)).T, to_host(noise), fitter, precision),
     )
 
@@ -138,7 +141,7 @@ def _temporal_modes(
     """
     cleaned, noise, counts = samples, None, []
     while True:
-        leading, choice = _leading_modes(samples, cleaned, extended, n_components)
+        leading, choice = _leading_modes(cleaned, extended, n_components)
         fitter = make_fitter(beside(samples, leading, samples.dtype))
         counts.append(choice.count)
         if len(counts) == _MOST_ROUNDS or (
@@ -149,20 +152,15 @@ def _temporal_modes(
 
 
 def _leading_modes(
-    samples: Array, cleaned: Array, extended: Callable[[], Array], n_components: int | str
+    cleaned: Array, extended: Callable[[], Array], n_components: int | str
 ) -> tuple[np.ndarray, ModeChoice]:
     wide = cleaned.astype(np.float64)
     energies, vectors = falling_eigenpairs(wide @ wide.T)
 
-    def shares(count: int) -> np.ndarray:
-        leading = vectors[:, :count]
-        found = extended_shares(leading, cleaned[:, ::_JUDGED], extended())
-        # A mode that belongs to one frame puts all of its particles at stake.
-        if (lone := (leading**2).max(axis=0) > _LONE).any():
-            found[lone] = extended_shares(leading[:, lone], samples[:, ::_JUDGED], extended())
-        return found
+    def shares(leading: np.ndarray) -> np.ndarray:
+        return extended_shares(leading, cleaned, extended())
 
-    choice = choose_modes(energies, samples.shape, n_components, shares)
+    choice = choose_modes(energies, vectors, cleaned.shape[1], n_components, shares)
     return np.ascontiguousarray(vectors[:, : choice.count]), choice
 
 

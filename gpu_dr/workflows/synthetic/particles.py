@@ -12,13 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.threads import map_ahead
+from gpu_dr.backend.arrays import to_host, working_dtype
+from gpu_dr.backend.device import select_device
+from gpu_dr.backend.passes import Part, frame_parts, map_reduce
 from gpu_dr.errors import InputError
 from gpu_dr.io.source import ComputedSource
 from gpu_dr.io.stack import Metadata, Stack, as_stack
 
 Window = tuple[slice, slice]
 _Draw = Callable[[int, int], np.ndarray]  # a frame and its pulse give 8-bit levels, as floats
+_POINTS_AT_ONCE = 2**23
 _DARK_LEVEL = 12.0
 _B_LASER = 0.75  # strength of the second pulse beside the first
 _MARGIN = 10  # pixels of seeding outside the frame, so that particles also enter it
@@ -197,10 +200,19 @@ def background_error(cleaned: Any, ideal: Any, window: Window | None = None) -> 
     cleaned, ideal = as_stack(cleaned), as_stack(ideal)
     if cleaned.shape != ideal.shape:
         raise InputError(f"The cleaned frames have shape {cleaned.shape}, the ideal {ideal.shape}.")
-    region = (..., *(window or ()))
+    squares: list[float] = []
+    function, cpu = functools.partial(_squares, ideal, window or ()), select_device("cpu")
+    parts = frame_parts(len(ideal), ideal.n_points, _POINTS_AT_ONCE // ideal.n_points)
+    map_reduce("E_B", function, cleaned.read, parts, cpu, lambda _, each: squares.extend(each))
+    return math.sqrt(sum(squares) / len(squares))
 
-    def mean_square(frame: int) -> float:
-        difference = cleaned[frame][region].astype(np.float64) - ideal[frame][region]
-        return float(np.mean(difference**2))
 
-    return math.sqrt(sum(map_ahead(mean_square, range(len(ideal)))) / len(ideal))
+def _squares(ideal: Stack, window: Any, block: np.ndarray, part: Part) -> list[float]:
+    """The mean square error of each frame."""
+    frames, wanted = (
+        each.reshape(-1, *ideal.shape[1:])[..., *window]
+        for each in (block, to_host(ideal.read(part.frames)))
+    )
+    real = working_dtype(np.result_type(frames, wanted))
+    differences = (np.subtract(a, b, dtype=real) for a, b in zip(frames, wanted, strict=True))
+    return [float(np.square(each, out=each).mean()) for each in differences]
