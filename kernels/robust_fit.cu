@@ -16,7 +16,7 @@ extern "C" __global__ void robust_fit(const real* samples, const real* guess, co
                                       int64 n_rows, int64 n_columns, int n_vectors,
                                       real noise_per_depth, real least_noise, real cutoff,
                                       real fade, real longest_step, real tolerance,
-                                      int most_steps) {
+                                      real saturated_tolerance, int most_steps) {
     const int64 column = (int64)blockIdx.x * blockDim.x + threadIdx.x;
     if (column >= n_columns) return;
 
@@ -41,13 +41,16 @@ extern "C" __global__ void robust_fit(const real* samples, const real* guess, co
         level = noise_per_depth * depth / (below > 1 ? below : 1) + least_noise;
 
         const real top = cutoff / fade, slope = 1 / (level * fade);
-        real step[MOST_VECTORS] = {}, trusted = 0;
+        real step[MOST_VECTORS] = {}, trusted = 0, enough = tolerance;
         for (int64 row = 0; row < n_rows; ++row) {
             const real sample = samples[row * n_columns + column];
             const real residual = residual_of(sample, basis + row * MOST_VECTORS, fit);
             real weight = top - residual * slope;
             weight = weight > 1 ? 1 : (weight > 0 ? weight : 0);
-            if (residual < 0 && sample >= ceilings[row]) weight = 0;
+            if (residual < 0 && sample >= ceilings[row]) {
+                weight = 0;
+                enough = saturated_tolerance;
+            }
             trusted += weight;
             const real pull = weight * residual;
 #pragma unroll
@@ -59,9 +62,10 @@ extern "C" __global__ void robust_fit(const real* samples, const real* guess, co
 #pragma unroll
         for (int k = 0; k < MOST_VECTORS; ++k) {
             fit[k] += length * step[k];
-            moved += length * step[k] * length * step[k];
+            const real in_noise_levels = length * step[k] / level;
+            moved += in_noise_levels * in_noise_levels;
         }
-        if (moved <= tolerance * level * tolerance * level) break;
+        if (moved <= enough * enough) break;
     }
 
     noise[column] = level;
