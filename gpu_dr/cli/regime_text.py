@@ -8,7 +8,7 @@ from gpu_dr.regimes.verdict import Classification
 from gpu_dr.regimes.windows import Timeline
 
 _MOST_LINES = 50
-WITHOUT_NOISE = "Without --noise, a new regime that resembles a known one passes for that one."
+WITHOUT_NOISE = "Without --noise, a new regime may pass for a noisy record of a known one."
 
 
 def describe_library(model: RegimeClassifier) -> str:

@@ -159,8 +159,8 @@ class RegimeClassifier:
             times: In the unit of `dt`, from any origin. Dates count as seconds.
             sensors: Flat indices or names.
             values: The readings. NaN marks a missing one.
-            noise: Their standard deviation. Without it, a new regime that resembles a known one
-                passes for a noisy record of that one.
+            noise: Their standard deviation. Without it, a new regime may pass for a noisy record
+                of a known one.
         """
         columns = as_columns(times, sensors, values)
         batch = [np.atleast_2d(column) for column in columns]

@@ -18,6 +18,7 @@ from gpu_dr.regimes.phase_search import N_PHASES, PhaseSearch
 from gpu_dr.regimes.queries import Samples
 from gpu_dr.regimes.templates import BLOCK_SAMPLES, Seen, Templates
 from gpu_dr.regimes.verdict import FALSE_ALARMS, NOISIEST_SHARE, Drift, Verdict
+from gpu_dr.regimes.whiteness import wave_energy
 
 # Most rigs do not drift, and a forecast is far better if it need not pay for a free frequency.
 _HYPOTHESES = np.array(  # prior probability; slip, gain and offset in units of the allowed drift
@@ -31,6 +32,7 @@ _HYPOTHESES = np.array(  # prior probability; slip, gain and offset in units of 
 )
 _PHASE_DEVIATION = math.sqrt(2 * math.pi)  # the Gaussian that peaks at a uniform phase's density
 _STEPS = 3
+_STRANGE_WAVE = 8  # times the energy that the library leaves open; chance gets there 3 in 10,000
 _MOST_SLIPS = 2048
 _MOST_DEGREES = 50  # beyond these, a test would ask for the noise level to better than a third
 
@@ -44,6 +46,8 @@ class _Fit:
     log_weights: Array
     noise: Array  # a variance
     learned_share: Array  # of the variance: the part that comes from the library, not the noise
+    seen: Seen
+    rest: Array  # the misfit along the axes of `seen`, if the noise was not given
 
 
 class Likelihood:
@@ -77,7 +81,7 @@ class Likelihood:
         width = 2 * templates.n_tones + 1
         per_run = 4 * m * (min(slips, 9) * width + 8) + slips * 3 * N_PHASES + 9 * width**2
         pairs = m * min(m, BLOCK_SAMPLES) * (len(templates.correlated) + 2 * templates.n_patterns)
-        return 8 * (len(templates.runs) * per_run + pairs)
+        return 8 * (len(templates.runs) * per_run + pairs + 128 * min(m, BLOCK_SAMPLES))
 
     def judge(self, samples: Samples, difficulty: int) -> Verdict:
         xp, templates = self._xp, self.templates
@@ -89,12 +93,22 @@ class Likelihood:
         known = (xp.abs(fit.unknowns[..., templates.n_bases :]) <= self._limits).all(-1)
         if samples.noise is None:
             known &= fit.noise < NOISIEST_SHARE * templates.spreads[:, None] ** 2
+            known &= ~self._leaves_a_wave(samples, fit, scores.argmax(0))
         else:  # a learned variance is less certain than a stated one
             degrees = np.minimum(to_host(counts), _MOST_DEGREES)
             limit = counts * xp.asarray(chdtri(degrees, FALSE_ALARMS) / degrees)
             known &= misfit[..., -1] < limit * (1 + fit.learned_share / 2)
         scores, known, noise = (to_host(part).T for part in (scores, known, xp.sqrt(fit.noise)))
         return Verdict(scores, known, noise, logarithmic=True)
+
+    def _leaves_a_wave(self, samples: Samples, fit: _Fit, runs: Array) -> Array:
+        """Whether the first block of each query holds a wave that its run of `runs` lacks."""
+        rows, block = self._xp.arange(len(runs)), slice(BLOCK_SAMPLES)
+        misfit = fit.seen.rotate(fit.rest[..., None], back=True)[runs, rows][:, block, 0]
+        shapes = self.templates.shapes[runs[:, None], samples.sensors[:, block]]
+        energy = wave_energy(samples.times[:, block], shapes, misfit, samples.valid[:, block])
+        allowed = (fit.seen.variances * fit.seen.valid)[runs, rows][:, block].sum(1)
+        return energy > _STRANGE_WAVE * allowed
 
     def unknowns(self, samples: Samples, difficulty: int, run: int) -> tuple[np.ndarray, float]:
         """Of the first query under its likeliest hypothesis, and the variance of its noise."""
@@ -119,6 +133,7 @@ class Likelihood:
         start = self._search(samples, seen, weights, slips, self._widest)
         unknowns = xp.concatenate([*start, xp.zeros((*noise.shape, 2))], axis=-1)
         columns = self._linearise(samples, seen, unknowns)
+        rest = None
         for step in range(_STEPS):
             gram = (columns * weights[..., None]).swapaxes(-1, -2) @ columns
             solution, freedom = self._solve(gram, self._scales[-1])
@@ -137,7 +152,8 @@ class Likelihood:
             unknowns = solution
         gram = (columns * weights[..., None]).swapaxes(-1, -2) @ columns
         log_weights = xp.log(weights + ~seen.valid).sum(-1)
-        return _Fit(unknowns, gram, log_weights, noise, (seen.variances * weights).sum(-1) / counts)
+        learned_share = (seen.variances * weights).sum(-1) / counts
+        return _Fit(unknowns, gram, log_weights, noise, learned_share, seen, rest)
 
     def _linearise(self, samples: Samples, seen: Seen, unknowns: Array) -> Array:
         """Slopes and target, for the change in the phases and the whole of the other unknowns."""

@@ -10,6 +10,7 @@ from gpu_dr.regimes.broadband import Broadband, covariance
 from gpu_dr.regimes.library import Run, level_and_spreads
 from gpu_dr.regimes.queries import Samples
 from gpu_dr.regimes.tones import Tones, energy_of
+from gpu_dr.regimes.whiteness import N_SHAPES
 
 BLOCK_SAMPLES = 64  # longer queries count as independent blocks, so that the cost stays linear
 _MODEL_ERROR = 0.03  # of the fluctuation: no flow repeats its training record exactly
@@ -27,10 +28,11 @@ class Seen:
     valid: Array  # of those axes
     axes: list[tuple[int, slice, Array]]  # a run, a block of samples, and its eigenvectors
 
-    def rotate(self, columns: Array) -> Array:
+    def rotate(self, columns: Array, back: bool = False) -> Array:
         """Make the broadband part of `(runs, batch, m, n)` uncorrelated, in place."""
         for run, block, vectors in self.axes:
-            columns[run, :, block] = vectors.swapaxes(-1, -2) @ columns[run, :, block]
+            turn = vectors if back else vectors.swapaxes(-1, -2)
+            columns[run, :, block] = turn @ columns[run, :, block]
         return columns
 
 
@@ -46,11 +48,12 @@ class Templates:
         self.n_tones = max(len(tones.orders) for tones in self.tones)
         n_patterns = [part.patterns.shape[1] for part in self.broadband]
         n_points = len(runs[0].mean)
-        per_point = 8 * (len(runs) * (self.n_tones + 2) + sum(n_patterns))
+        per_point = 8 * (len(runs) * (self.n_tones + 2 + N_SHAPES) + sum(n_patterns))
         device.require(per_point * n_points, "The regime library", "keep fewer modes or points")
 
         means, white = np.empty((2, len(runs), n_points))
         waves = np.zeros((len(runs), n_points, self.n_tones), np.complex64)
+        shapes = np.zeros((len(runs), n_points, N_SHAPES))
         orders = np.zeros((len(runs), self.n_tones, self.n_bases), np.float32)
         bases = np.zeros((len(runs), self.n_bases))
         self.correlated: dict[int, tuple[Array, float, Array, float]] = {}
@@ -61,6 +64,7 @@ class Templates:
             n_tones, n_bases = tones.orders.shape
             means[number] = np.nan_to_num(run.mean) + tones.centre @ run.modes - self.level
             waves[number, :, :n_tones] = run.modes.T @ tones.amplitudes.T.astype(np.complex64)
+            shapes[number, :, : len(run.modes)] = run.modes[:N_SHAPES].T
             orders[number, :n_tones, :n_bases], bases[number, :n_bases] = tones.orders, tones.bases
             if n_tones:
                 squares = (np.abs(tones.orders) @ tones.bases) ** 2
@@ -78,6 +82,7 @@ class Templates:
                 white[number] += unit**2 * (np.abs(patterns) ** 2).sum(1, dtype=float)
         self.n_patterns = max((n_patterns[number] for number in self.correlated), default=0)
         self.means, self._white, self.waves = map(device.put, (means, white, waves))
+        self.shapes = device.put(shapes)  # the leading modes
         self.orders, self.bases, self.spreads = map(device.put, (orders, bases, spreads))
         self.fluctuations = device.put([run.variance.mean() for run in runs])
         self.is_white = device.put([n not in self.correlated for n in range(len(runs))])

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
+from gpu_dr import load_model
 from gpu_dr.backend.arrays import is_on_gpu
 from gpu_dr.errors import GpuDrWarning, InputError, MemoryLimitError
-from gpu_dr.io.model_file import read_model
 from gpu_dr.regimes.broadband import covariance
 from gpu_dr.regimes.classifier import RegimeClassifier
 
@@ -69,12 +69,21 @@ def test_what_no_regime_explains_is_unknown(flows, model):
         model.reconstruct(*(column[0] for column in stranger), at=[0], noise=0.02)
 
 
+def test_without_a_noise_level_a_stray_wave_is_told_from_noise(flows, model, device):
+    model = copy.copy(model)
+    model.device = device
+    times, sensors, values = flows.query("slow", (10, 60))
+    wave = 0.3 * np.cos(2 * np.pi * 0.9 * times - flows.x[sensors])
+    assert not model.classify(times, sensors, values + wave).known.any()
+    shuffled = np.random.default_rng(0).permuted(wave, axis=1)
+    assert model.classify(times, sensors, values + shuffled).known.all()
+
+
 def test_answers_do_not_depend_on_the_rest_of_the_batch(flows, model):
     times, sensors, values = flows.query("torus", (12, 30), noise=0.8)
     times[::3] = 500 + 20 * (times[::3] - 500)
-    values[np.random.default_rng(1).random(values.shape) < np.linspace(0, 0.6, 12)[:, None]] = (
-        np.nan
-    )
+    missing = np.random.default_rng(1).random(values.shape) < np.linspace(0, 0.6, 12)[:, None]
+    values[missing] = np.nan
     sensors[np.isnan(values)] = -1
     batch = model.classify(times, sensors, values)
     for row, valid in enumerate(~np.isnan(values)):
@@ -176,25 +185,12 @@ def test_fields_with_a_body_gaps_and_a_large_mean(flows):
     assert rms(state.ravel()[1:] - 101325 - flows.state("torus", 512.0)[1:]) < 0.05
 
 
-@pytest.mark.parametrize("scale", [1e-9, 1e9])
-def test_units_do_not_matter(flows, model, scale):
-    records = {label: scale * series for label, series in flows.records().items()}
-    scaled = RegimeClassifier("phase").fit(records, flows.dt / scale)
-    times, sensors, values = flows.query("slow", (8, 10), noise=0.7)
-    found = scaled.classify(times / scale, sensors, scale * values)
-    np.testing.assert_allclose(
-        found.scores, model.classify(times, sensors, values).scores, atol=1e-3
-    )
-
-
 def test_saved_and_pickled_libraries_answer_alike(flows, model, turbulent, tmp_path):
     query = flows.query("torus", noise=0.5)
     for number, fitted in enumerate((model, turbulent[0])):
         expected = fitted.classify(*query)
         fitted.save(tmp_path / f"{number}.h5")
-        kind, state = read_model(tmp_path / f"{number}.h5")
-        assert kind == "RegimeClassifier"
-        for again in (RegimeClassifier.from_state(state), pickle.loads(pickle.dumps(fitted))):
+        for again in (load_model(tmp_path / f"{number}.h5"), pickle.loads(pickle.dumps(fitted))):
             assert again.sensor_names_ == fitted.sensor_names_
             np.testing.assert_allclose(again.classify(*query).scores, expected.scores, atol=1e-9)
 

@@ -105,16 +105,11 @@ def test_a_sparse_table_of_some_sensors(run_cli, flows, library, tmp_path):
 
 def test_evaluate_and_propose(run_cli, log, library, tmp_path):
     options = [
-        "--label-column",
-        "Regime",
-        "--ignore",
-        "T",
-        "--samples",
-        "5,20",
-        "--noise",
-        "0,3",
-        "--queries",
-        "20",
+        "--label-column=Regime",
+        "--ignore=T",
+        "--samples=5,20",
+        "--noise=0,3",
+        "--queries=20",
     ]
     assert run_cli("regimes", "evaluate", log, "-o", tmp_path / "e", *options)[0] == 0
     accuracy = {

@@ -62,6 +62,16 @@ def test_broadband_covariance_matches_the_process(flows):
     np.testing.assert_allclose(found, expected, atol=0.08)
 
 
+def test_waves_of_equal_energy_keep_their_own_frequencies(flows):
+    time = flows.dt * np.arange(2000)
+    part = learn_broadband(flows.wave(time, 0.4, 1) + flows.wave(time, 0.9, 2), flows.dt)
+    times, sensors = np.array([0, 0.3, 0.7, 1.1]), np.array([0, 4, 9, 2])
+    found = covariance(part.correlation, part.tick, times, part.patterns[sensors])
+    lags, angles = (np.subtract.outer(a, a) for a in (times, flows.x[sensors]))
+    expected = sum(np.cos(2 * np.pi * f * lags - k * angles) / 2 for f, k in ((0.4, 1), (0.9, 2)))
+    np.testing.assert_allclose(found, expected, atol=0.03)
+
+
 @pytest.mark.parametrize(("n_modes", "expected"), [(0.8, 2), (0.999, 4), ("auto", 4), (3, 3)])
 def test_mode_counts_leave_out_sensor_noise(flows, n_modes, expected):
     noisy = np.random.default_rng(0).normal(flows.records()["slow"], 0.1)
@@ -80,6 +90,7 @@ def test_mode_counts_leave_out_sensor_noise(flows, n_modes, expected):
         ({"a": np.ones((5, 3))}, {"dt": 1}, "has 5"),
         ({"a": np.ones((20, 3)), "b": np.ones((20, 4))}, {"dt": 1}, r"\(4,\).*\(3,\)"),
         ({"a": np.full((20, 3), np.nan)}, {"dt": 1}, "no valid"),
+        ({"a": np.full((20, 3), 1e37)}, {"dt": 1}, "about 1e.37"),
         ({"a": np.ones((20, 3))}, {"dt": 1, "sensor_names": "aab"}, "3 different names"),
     ],
 )
