@@ -1,4 +1,6 @@
 from . import ops as ops
+from .api.compare import Comparison as Comparison
+from .api.compare import compare as compare
 from .api.load import load as load
 from .api.models import load_model as load_model
 from .api.profiling import Profile as Profile
@@ -19,8 +21,17 @@ from .methods.metrics import reconstruction_error as reconstruction_error
 from .methods.metrics import residual_variance as residual_variance
 from .methods.pod import POD as POD
 from .regimes.classifier import RegimeClassifier as RegimeClassifier
+from .regimes.evaluation import evaluate_regimes as evaluate_regimes
+from .report.field_plots import plot_mode as plot_mode
+from .report.field_plots import plot_reconstruction as plot_reconstruction
+from .report.plots import plot_energy as plot_energy
+from .report.plots import plot_errors as plot_errors
+from .report.plots import plot_probe_spectrum as plot_probe_spectrum
+from .report.plots import plot_residual_variance as plot_residual_variance
+from .report.plots import plot_trajectory as plot_trajectory
 from .workflows.background import Background as Background
 from .workflows.background import remove_background as remove_background
+from .workflows.compression import Compression as Compression
 from .workflows.compression import compress as compress
 
 __version__: str

@@ -43,6 +43,14 @@ class Stack:
     """Snapshots along the first axis, read only when asked for.
 
     `stack[10]` is an array, `stack[::2]` another lazy stack, `np.asarray(stack)` all of it.
+
+    Attributes:
+        shape: `(n_t, *snapshot shape)`.
+        dtype: Of the values as they are stored.
+        kind: "images", "pairs" (n_pairs, 2, ny, nx), "fields" or "rows".
+        x: The grid's columns, rising; None where unknown.
+        y: The grid's rows, likewise.
+        dt: The time between snapshots; None where unknown.
     """
 
     def __init__(self, source: Source, metadata: Metadata | None = None) -> None:
@@ -179,7 +187,7 @@ def as_stack(snapshots: Any) -> Stack:
         from gpu_dr.io.containers.labelled import from_xarray
 
         return from_xarray(snapshots)
-    array = _as_array(snapshots)
+    array = as_array(snapshots)
     if array.dtype == object:
         array = array.astype(np.float64)
     if array.dtype.kind == "c":
@@ -206,7 +214,7 @@ def _is_dask(values: Any) -> bool:
     return hasattr(values, "__dask_graph__") and hasattr(values, "numblocks")
 
 
-def _as_array(values: Any) -> Array:
+def as_array(values: Any) -> Array:
     """NumPy, CuPy or Dask. Arrays of PyTorch, JAX and the like share memory through DLPack."""
     if is_on_gpu(values) or _is_dask(values):
         return values

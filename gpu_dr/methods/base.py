@@ -16,7 +16,7 @@ from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.io.source import ComputedSource, Source
-from gpu_dr.io.stack import Metadata, Stack, as_stack
+from gpu_dr.io.stack import Metadata, Stack, as_array, as_stack
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.ops.eigen import signs_of
 from gpu_dr.ops.snapshots import Snapshots, check_not_empty
@@ -89,11 +89,11 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """The coordinates (m, n_components) of new snapshots, which may have gaps of their own."""
         check_is_fitted(self)
         stack = snapshots.original if isinstance(snapshots, Snapshots) else as_stack(snapshots)
-        checks.snapshot_shape(stack, self._space.shape, type(self).__name__)
         with stage("encode"):
             if isinstance(snapshots, Snapshots):  # in this model's space already
                 coordinates = self._encode_prepared(snapshots)
             else:
+                checks.snapshot_shape(stack, self._space.shape, type(self).__name__)
                 coordinates = self._encode(stack) if len(stack) else self._coordinates[:0]
         dtype = np.result_type(self._dtype, working_dtype(stack.dtype))
         return as_given(coordinates.astype(dtype), stack.source.on_gpu)
@@ -108,7 +108,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         z = checks.coordinates(coordinates, self.n_components_)
         if lazy:
             return self._lazy(z, None)
-        on_gpu, device = is_on_gpu(coordinates), self._device()
+        on_gpu, device = is_on_gpu(as_array(coordinates)), self._device()
         frame_bytes = self.n_features_in_ * np.dtype(self._dtype).itemsize
         holder = device if on_gpu else select_device("cpu")
         holder.require(len(z) * frame_bytes, "The decoded snapshots", "pass lazy=True")

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.errors import InputError, RankError, warn
-from gpu_dr.io.stack import Stack
+from gpu_dr.io.stack import Stack, as_array
 
 _TIE = 1e-4
 
@@ -72,7 +72,7 @@ def snapshot_shape(stack: Stack, shape: tuple[int, ...], method: str) -> None:
 
 
 def coordinates(z: Any, n_components: int) -> np.ndarray:
-    z = np.array(to_host(z), np.float64)
+    z = np.array(to_host(as_array(z)), np.float64)
     if z.ndim != 2 or z.shape[1] != n_components:
         raise InputError(
             f"Coordinates must have shape (m, {n_components}), a row a snapshot, not {z.shape}."

@@ -12,6 +12,7 @@ from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.source import ArraySource, Source
 from gpu_dr.io.stack import Stack
+from gpu_dr.io.state_check import require
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.decoders.base import Decoder
@@ -72,6 +73,7 @@ class ManifoldReduction(Reduction):
         if not isinstance(model.decoder, str):
             model.decoder = _decoder_from(model.decoder)
         model._check_settings(model._training)
+        require(None not in state["decoder"]["settings"].values(), "decoder")
         model._remember_training(model._training)
         model._settled = {repr(model.decoder): _decoder_from(state["decoder"])}
         return model

@@ -1,20 +1,15 @@
 """Squared distances between chosen pairs of snapshots, free of cancellation."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside, to_host
-from gpu_dr.backend.passes import Part, map_reduce, point_parts
+from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.stages import stage
-from gpu_dr.io.stack import Stack
 from gpu_dr.ops.candidates import ROUNDING, product_blocks
 from gpu_dr.ops.kernel_matrix import gram_to_squared_distances
 from gpu_dr.ops.large_gram import resident_rows
 from gpu_dr.ops.pair_distances import pair_squared_distances
 from gpu_dr.ops.snapshots import Snapshots
-from gpu_dr.ops.staging import WORKER_BLOCK_BYTES, block_bytes
-from gpu_dr.ops.tiles import Centring
+from gpu_dr.ops.streamed_distances import streamed_distances
 
 _DIRECT_DTYPES = ("float32", "float64", "uint8", "uint16", "int16")
 
@@ -83,54 +78,7 @@ def exact_distances(
         and points.space.weights is None
     )
     if not direct:
-        return _streamed(queries, points, rows, columns)[repeat]
+        return streamed_distances(queries, points, rows, columns)[repeat]
     with stage("exact distances", flops=3 * len(keys) * points.p):
         squared = pair_squared_distances(left, right, device.put(rows), device.put(columns))
         return to_host(squared)[repeat]
-
-
-def _streamed(
-    queries: Snapshots, points: Snapshots, rows: np.ndarray, columns: np.ndarray
-) -> np.ndarray:
-    """One pass over ranges of points, reading only the snapshots that take part."""
-    put, device, total = points.device.put, points.device, np.zeros(len(rows))
-    centring = replace(points.centring(), dtype=np.dtype(np.float64))
-    if queries is points:
-        used, places = np.unique([rows, columns], return_inverse=True)
-        function = _PairsInBlock(centring, *map(put, places.reshape(2, -1)))
-        n_rows = len(used)
-    else:
-        asking, rows = np.unique(rows, return_inverse=True)
-        used, columns = np.unique(columns, return_inverse=True)
-        function = _PairsInBlock(centring, put(rows), put(columns), queries.stack[asking])
-        n_rows = len(used) + len(asking)
-    most_bytes = block_bytes(device)
-    if points.stack.cluster is not None:
-        share = 8 * n_rows * points.p // points.stack.cluster.threads + 8 * n_rows
-        most_bytes = min(most_bytes, 2 * WORKER_BLOCK_BYTES, share)
-    elif points.stack.source.in_memory and not device.is_gpu:
-        most_bytes = min(most_bytes, max(2**23, 4096 * n_rows))
-
-    def add(_: Part, squared: Array) -> None:
-        total[:] += to_host(squared)
-
-    parts = point_parts(len(used), points.p, most_bytes // (8 * n_rows))
-    read, flops = points.stack[used].read, 3 * len(rows) * points.p
-    map_reduce("exact distances", function, read, parts, device, add, flops)
-    return total
-
-
-@dataclass(frozen=True)
-class _PairsInBlock:
-    centring: Centring
-    rows: Array
-    columns: Array
-    queries: Stack | None = None  # what `rows` point into, if not the block
-
-    def __call__(self, block: Array, part: Part) -> Array:
-        left = right = self.centring(block, part.points)
-        if self.queries is not None:
-            left = self.centring(beside(block, self.queries.read(points=part.points)), part.points)
-        return pair_squared_distances(
-            left, right, beside(left, self.rows), beside(left, self.columns)
-        )

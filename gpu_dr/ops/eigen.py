@@ -16,6 +16,7 @@ from gpu_dr.errors import ConvergenceError
 # Takes float64 rows (b, n), and gives each multiplied by the matrix, in float64.
 Operator: TypeAlias = Callable[[Array], Array]
 _LARGEST_DENSE_ON_GPU = 20_000
+_COST_OF_A_TEST = 20  # multiply-adds for each cube of the basis's size
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def matrix_eigenpairs(
         try:
             most_steps = max(30, n // block_size(k)) if dense_fits else 1000
             operator = centred(operator) if centre else operator
-            return krylov_eigenpairs(operator, n, k, device, eps, most_steps)
+            return krylov_eigenpairs(operator, n, k, device, eps, most_steps, n * n)
         except ConvergenceError:
             if not dense_fits:
                 raise
@@ -112,9 +113,18 @@ def matrix_eigenpairs(
 
 
 def krylov_eigenpairs(
-    operator: Operator, n: int, k: int, device: Device, eps: float, most_steps: int = 1000
+    operator: Operator,
+    n: int,
+    k: int,
+    device: Device,
+    eps: float,
+    most_steps: int = 1000,
+    terms: float = np.inf,
 ) -> Eigenpairs:
-    """Block Lanczos with full reorthogonalisation and thick restarts."""
+    """Block Lanczos with full reorthogonalisation and thick restarts.
+
+    `terms` is the operator's cost a vector. Where that is low, convergence is tested less often.
+    """
     xp, width = device.xp, min(block_size(k), n)
     affordable = device.memory_limit // (4 * 16 * n)
     capacity = min(n, max(3 * width, min(max(192, 6 * width), affordable)))
@@ -124,7 +134,7 @@ def krylov_eigenpairs(
     basis, images = xp.empty((capacity, n)), xp.empty((capacity, n))
     projected = np.zeros((capacity, capacity))
     block = _orthonormal(device.put(random.standard_normal((width, n))), basis[:0], random)
-    size = 0
+    size, untested_work = 0, 0.0
     # The products here are too thin to gain from BLAS threads, whose spinning slows the operator.
     with stage("eigenvectors") as running, single_threaded_blas():
         for running.done in range(most_steps):
@@ -135,9 +145,16 @@ def krylov_eigenpairs(
             projected[new, :size] = to_host(overlaps)
             if not np.isfinite(projected[new, :size]).all():
                 break
+            outside = images[new] - overlaps @ basis[:size]
+            untested_work += width * (terms + 12 * n * size)
+            running.flops += 2 * width * terms if terms < np.inf else 0
+            if untested_work < _COST_OF_A_TEST * size**3 and size + width <= capacity:
+                scale = np.abs(projected[:size, :size]).max() or 1.0
+                block = _orthonormal(outside / scale, basis[:size], random)
+                continue
+            untested_work = 0
             values, rotation = np.linalg.eigh(projected[:size, :size])
             values, rotation = values[::-1], device.put(rotation.T[::-1].copy())
-            outside = images[new] - overlaps @ basis[:size]
             scale = np.abs(values).max() or 1.0
             residuals = _row_norms(rotation[:k, new] @ outside / scale)
             if size == n or (residuals <= tolerance * np.abs(values[:k]) / scale + eps).all():

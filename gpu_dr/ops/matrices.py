@@ -9,7 +9,7 @@ from gpu_dr.backend.arrays import Array, array_module, as_given, is_on_gpu, to_h
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
-from gpu_dr.io.stack import as_stack
+from gpu_dr.io.stack import as_array, as_stack
 from gpu_dr.ops.candidates import ROUNDING
 from gpu_dr.ops.distances import all_squared_distances, exact_distances
 from gpu_dr.ops.eigen import Eigenpairs, krylov_eigenpairs, matrix_eigenpairs, signs_of
@@ -80,6 +80,7 @@ def eigh(
     if which not in ("largest", "smallest"):
         raise InputError(f'which must be "largest" or "smallest", not {which!r}.')
     is_sparse = hasattr(matrix, "tocsr")
+    matrix = matrix if is_sparse else as_array(matrix)
     on_gpu = is_on_gpu(matrix.data if is_sparse else matrix)
     if is_sparse:
         matrix = sparse.csr_array(matrix.get() if on_gpu else matrix)
@@ -108,7 +109,15 @@ def _sparse_pairs(
     if pairs := largest_with_pylibraft(sign * matrix, k, chosen):
         return pairs
     eps = float(np.finfo(np.float64).eps)
-    return krylov_eigenpairs(lambda rows: sign * (matrix @ rows.T).T, matrix.shape[0], k, host, eps)
+    return krylov_eigenpairs(
+        lambda rows: sign * (matrix @ rows.T).T,
+        matrix.shape[0],
+        k,
+        host,
+        eps,
+        10_000,
+        4 * matrix.nnz,
+    )
 
 
 def _check_symmetric(matrix: Any, k: int) -> int:

@@ -113,7 +113,7 @@ class SecondMoments:
         operator = self._moved(matrix_operator(matrix))
         dense_fits = 40 * size * size <= device.memory_limit
         if not dense_is_faster(size, k) or (not dense_fits and 3 * block_size(k) < size):
-            return krylov_eigenpairs(operator, size, k, device, data.eps)
+            return krylov_eigenpairs(operator, size, k, device, data.eps, terms=size * size)
         device.require(40 * size * size, f"Finding {k} modes", "ask for fewer components")
         exact = self._moved(lambda rows: rows @ matrix.astype(np.float64, copy=False))
         return dense_eigenpairs(exact(device.xp.eye(size)), k)

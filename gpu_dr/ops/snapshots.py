@@ -18,7 +18,7 @@ from gpu_dr.ops.gappy import gappy_modes
 from gpu_dr.ops.gaps import FilledGaps, survey_gaps
 from gpu_dr.ops.large_gram import large_gram
 from gpu_dr.ops.raw_products import in_bytes
-from gpu_dr.ops.space import Space, flat_weights, robust_reference, sample_snapshots
+from gpu_dr.ops.space import Space, flat_weights, robust_reference
 from gpu_dr.ops.staging import block_bytes, read_whole, stage_for_passes
 from gpu_dr.ops.tiles import Centring, Output, TileFunction, tiled_pass
 
@@ -305,12 +305,8 @@ class Snapshots:
         return True
 
     def _choose_reference(self) -> bool:
-        sample = sample_snapshots(self.stack)
-        self.space = replace(self.space, reference=robust_reference(sample))
-        spread = 1.0
-        if sample.dtype.kind == "f":
-            with np.errstate(over="ignore", invalid="ignore"):
-                spread = float(np.abs(sample - self.space.reference).max())
+        reference, spread = robust_reference(self.stack, block_bytes(self.device))
+        self.space = replace(self.space, reference=reference)
         scale = 1.0 if self.space.weights is None else self.space.weights.max() ** 0.5
         low, high = _FLOAT32_RANGE
         if np.isfinite(spread) and not all(low < x < high for x in (spread, scale, spread * scale)):

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, beside, to_host, working_dtype
+from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.stack import Stack
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+_CACHED_BYTES = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +40,29 @@ class Space:
         return rows.reshape(len(rows), *self.shape)
 
 
-def sample_snapshots(stack: Stack) -> np.ndarray:
-    """Nine snapshots spread over the record, out of step with any period."""
+def robust_reference(stack: Stack, most_bytes: int) -> tuple[np.ndarray, float]:
+    """Each point's median of three medians over nine snapshots, which no wild value can move.
+
+    Also the farthest that those snapshots lie from it: NaN if they have gaps.
+    """
     frames = np.sort((np.arange(9) * _GOLDEN_RATIO % 1 * len(stack)).astype(np.int64))
-    distinct, order = np.unique(frames, return_inverse=True)
-    return to_host(stack.read(distinct))[order]
+    distinct, order = np.unique(frames, return_inverse=True)  # out of step with any period
+    p, size = stack.n_points, stack.dtype.itemsize
+    reference, spreads = np.empty(p, working_dtype(stack.dtype)), [0.0]
+    for points in spans(p, most_bytes // (9 * size) if stack.source.cheap_points else p):
+        sample = to_host(stack.read(distinct, points))
+        for within in spans(sample.shape[1], _CACHED_BYTES // size):
+            rows = sample[order, within]
+            reference[points][within] = _median_of_three(_median_of_three(rows))[0]
+            if stack.dtype.kind == "f":
+                with np.errstate(over="ignore", invalid="ignore"):
+                    spreads.append(np.abs(rows - reference[points][within]).max())
+    return reference, float(np.max(spreads)) if stack.dtype.kind == "f" else 1.0
 
 
-def robust_reference(sample: np.ndarray) -> np.ndarray:
-    """Each point's median of three medians: unlike a mean, a wild value cannot move it."""
-    while len(sample) > 1:
-        a, b, c = np.split(sample, 3)
-        sample = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
-    return sample[0].astype(working_dtype(sample.dtype))
+def _median_of_three(rows: np.ndarray) -> np.ndarray:
+    a, b, c = rows.reshape(3, -1, rows.shape[1])
+    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
 
 def flat_weights(weights: Any, shape: tuple[int, ...]) -> np.ndarray | None:
