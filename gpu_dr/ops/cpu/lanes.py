@@ -84,16 +84,16 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(function, arguments, fastmath=("nnan", "nsz"))
 
 
-def _any_less(builder: Any, a: Any, b: Any) -> Any:
+def _less_bits(builder: Any, a: Any, b: Any) -> Any:
     bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(a.type.count))
-    return builder.icmp_unsigned("!=", bits, bits.type(0))
+    return builder.zext(bits, ir.IntType(64))
 
 
 add = _binary(lambda builder, a, b: builder.fadd(a, b))
 multiply = _binary(lambda builder, a, b: builder.fmul(a, b))
 # Not a select, which LLVM turns into masked stores: those are ten times slower on AMD.
 minimum = _binary(lambda builder, a, b: _call(builder, "llvm.minnum", a.type, a, b))
-any_less = _binary(_any_less, types.boolean)
+less_bits = _binary(_less_bits, types.int64)  # a bit for each lane in which a < b
 
 
 @intrinsic

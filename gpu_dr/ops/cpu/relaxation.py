@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_dr.backend.jit import compiled
-from gpu_dr.ops.cpu.lanes import LANE_BYTES, add, any_less, least, load, minimum, spread, store
+from gpu_dr.ops.cpu.lanes import LANE_BYTES, add, least, less_bits, load, minimum, spread, store
 
 _NODES_A_TILE = 128
 
@@ -109,7 +109,7 @@ def _walk(
                 other = following[n_following] = neighbours[edge]
                 offered, known = add(here, spread(lengths[edge])), load(state, other * lanes)
                 store(state, other * lanes, minimum(offered, known))
-                fell, was_queued = np.uint8(any_less(offered, known)), queued[other]
+                fell, was_queued = np.uint8(less_bits(offered, known) != 0), queued[other]
                 n_following += count(fell > was_queued)
                 queued[other] = was_queued | fell
         if n_due:
