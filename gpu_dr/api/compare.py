@@ -97,8 +97,8 @@ def compare(
         kernel_floor: One or several, for kernel PCA.
         n_landmarks: Approximate kernel PCA, Isomap and MDS, so that no n x n matrix is needed.
         decoder: As for the methods. "auto" chooses one for each row.
-        held_out: The share of the record that is held out, in up to six blocks.
-        gap: How many snapshots on each side of a block go unused. By default 1% of the record.
+        held_out: The share of the record that is held out, in blocks spread over it.
+        gap: How many snapshots on each side of a block go unused. By default 30% of a block.
         shown: The size at which the report shows reconstructions. By default the recommended.
         color: A value for each snapshot that colours the trajectories, in place of time.
         color_label: Its name.

@@ -103,11 +103,12 @@ def test_neighbours_in_time_flatter_only_the_fitted_error():
     assert leaky["error"] < 0.1 and leaky["held_out_error"] > 1
 
 
-@pytest.mark.parametrize(("n", "gap"), [(20, None), (100, 0), (450, None), (450, 7)])
-def test_held_out_blocks_are_a_fifth_and_lie_apart_from_the_rest(n, gap):
+@pytest.mark.parametrize(
+    ("n", "gap", "expected"), [(20, None, 1), (100, 0, 0), (600, None, 6), (450, 7, 7)]
+)
+def test_held_out_blocks_are_a_fifth_and_lie_apart_from_the_rest(n, gap, expected):
     result = dr.compare(sheet(n), 1, "pod", gap=gap)
     assert len(result.test) == pytest.approx(n / 5, abs=3)
-    expected = max(1, n // 100) if gap is None else gap
     assert np.abs(result.train[:, None] - result.test).min() == expected + 1
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist, squareform
+from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.manifold._locally_linear import barycenter_weights
 
@@ -68,7 +69,10 @@ def test_a_model_notices_that_its_training_data_changed(method, device):
     model = make(method, device=device).fit(x)
     lazy = model.reconstruct()
     x[31, 2, 2] += 1e-9
-    for use in (lambda: model.decode(model.embedding_), lambda: model.encode(x), lazy.__array__):
+    uses = [lambda: model.decode(model.embedding_), lazy.__array__]
+    if method != "MDS":  # which encodes with its own axes
+        uses.append(lambda: model.encode(x))
+    for use in uses:
         with pytest.raises(ValueError, match="changed since fit"):
             use()
 
@@ -114,3 +118,34 @@ def test_the_choice_does_not_depend_on_the_units():
     x = sheet(200, noise=0.2)
     small, large = (dr.Isomap().fit(x * scale).reconstruct() for scale in (2.0**-20, 2.0**20))
     assert_close(np.asarray(small) * 2.0**40, np.asarray(large), 1e-6)
+
+
+@pytest.mark.parametrize("count", [5, 300], ids=["few rows", "more rows than centres"])
+@pytest.mark.parametrize(
+    "decoder", [dr.KernelRidgeDecoder(0.05, 1e-7), dr.NeighborDecoder(), dr.TaylorDecoder()]
+)
+def test_beyond_max_gain_the_nearest_snapshots_are_averaged(decoder, count, device):
+    x = flat(sheet(60, noise=0.1))
+    model = dr.MDS(decoder=decoder, device=device).fit(x)
+    z = np.resize(model.embedding_, (count, 2))
+    z[1] = 1.5 * z.max(axis=0)
+    expected = model.decode(z)
+    assert (
+        np.abs(expected[1] - x[np.argsort(cdist(z, model.embedding_)[1])[:8]].mean(0)).max() > 0.1
+    )
+    expected[1] = x[np.argsort(cdist(z, model.embedding_)[1])[:8]].mean(axis=0)
+    model.set_params(decoder=clone(decoder).set_params(max_gain=1.05))
+    assert_close(model.decode(z), expected, 1e-7)
+
+
+def test_the_default_decoder_is_tame_in_a_hole_of_the_training_data():
+    turn = np.linspace(0, 60 * np.pi, 900)
+    cone = np.column_stack([np.cos(turn), np.sin(turn), turn / 30])
+    random = np.random.default_rng(0)
+    x = cone @ random.standard_normal((3, 100)) + 0.3 * random.standard_normal((900, 100))
+    train, hole = np.delete(x, np.s_[350:550], axis=0), x[400:500]
+    with pytest.warns(dr.GpuDrWarning, match="pieces"):
+        model = dr.LLE(4).fit(train)
+    unlimited = clone(model.decoder_).set_params(max_gain=None)
+    assert -model.score(hole) < 1.2
+    assert -model.set_params(decoder=unlimited).score(hole) > 2

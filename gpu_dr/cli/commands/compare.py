@@ -33,7 +33,7 @@ def command(
     decoder: Annotated[str, typer.Option(help="auto, neighbor, taylor, ridge or linear.")] = "auto",
     held_out: Annotated[float, typer.Option(help="The share of the record held out.")] = 0.2,
     gap: Annotated[
-        int | None, typer.Option(help="Unused snapshots beside a held-out block. Default: 1%.")
+        int | None, typer.Option(help="Unused snapshots on each side of a held-out block.")
     ] = None,
     shown: Annotated[
         int | None, typer.Option(help="The size of the reconstructions. Default: the best.")

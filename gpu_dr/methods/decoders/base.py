@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from gpu_dr.backend.device import Device
+from gpu_dr.methods import checks
 from gpu_dr.methods.decoders.validation import Validation
 from gpu_dr.ops.local_weights import combine_rows
 
@@ -30,10 +31,12 @@ class Decoder(BaseEstimator, ABC):
     name: ClassVar[str]
     shares_: np.ndarray | None = None
     needs_float64 = False
+    max_gain: float | None = None
 
-    @abstractmethod
     def check(self) -> None:
         """Refuse settings that cannot work."""
+        if self.max_gain is not None:
+            checks.positive_number("The decoder's max_gain", self.max_gain)
 
     @abstractmethod
     def fit(self, z: np.ndarray, device: Device) -> Self: ...

@@ -9,6 +9,7 @@ from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.methods import checks
+from gpu_dr.methods.decoders import guard
 from gpu_dr.methods.decoders.base import Decoder, Mixture
 from gpu_dr.methods.decoders.validation import Validation
 from gpu_dr.ops.local_weights import barycentre_weights, combine_rows
@@ -27,6 +28,7 @@ class _LocalDecoder(Decoder):
         if self.n_neighbors is not None:
             checks.whole_number("The decoder's n_neighbors", self.n_neighbors)
         checks.positive_number("The decoder's reg", self.reg)
+        super().check()
 
     def neighbour_count(self, n: int, n_components: int) -> int:
         return self.n_neighbors or max(1, min(3 * n_components + 4, n - 1))
@@ -38,11 +40,11 @@ class _LocalDecoder(Decoder):
         return self
 
     def mixture(self, z: np.ndarray, selves: np.ndarray | None = None) -> Mixture:
-        k = self.n_neighbors_
-        squared, indices = self._index.nearest(z, k + (selves is not None))
-        if selves is not None:
-            _, indices = without_self(squared, indices, selves)
-        return Mixture(None, indices, self._all_weights(self._z, indices, z, self._device))
+        indices = nearest_others(self._index, z, self.n_neighbors_, selves)
+        weights = self._all_weights(self._z, indices, z, self._device)
+        wild = guard.beyond(self.max_gain, weights)
+        nearest = indices[wild, : guard.FALLBACK_NEIGHBOURS]
+        return guard.with_means(Mixture(None, indices, weights), wild, nearest)
 
     def validate(self, trial: Validation) -> tuple[float, Decoder]:
         z, targets, tested = trial.z, trial.targets, trial.tested
@@ -73,13 +75,18 @@ class NeighborDecoder(_LocalDecoder):
     Args:
         n_neighbors: How many training snapshots are mixed.
         reg: Added to each local Gram matrix, as a share of its trace.
+        max_gain: Where the mix would amplify the snapshots' noise by more than this, the mean
+            of the nearest snapshots is given instead. None sets no limit.
     """
 
     name = "neighbor"
 
-    def __init__(self, n_neighbors: int = 10, reg: float = 1e-6) -> None:
+    def __init__(
+        self, n_neighbors: int = 10, reg: float = 1e-6, max_gain: float | None = None
+    ) -> None:
         self.n_neighbors = n_neighbors
         self.reg = reg
+        self.max_gain = max_gain
 
     def _weights(self, offsets: np.ndarray, device: Device) -> np.ndarray:
         _, k, d = offsets.shape
@@ -96,17 +103,28 @@ class TaylorDecoder(_LocalDecoder):
     Args:
         n_neighbors: How many snapshots take part. By default 3 a coordinate, plus 4.
         reg: Damps the gradient along directions in which the neighbours hardly differ.
+        max_gain: As for `NeighborDecoder`.
     """
 
     name = "taylor"
 
-    def __init__(self, n_neighbors: int | None = None, reg: float = 1e-9) -> None:
+    def __init__(
+        self, n_neighbors: int | None = None, reg: float = 1e-9, max_gain: float | None = None
+    ) -> None:
         self.n_neighbors = n_neighbors
         self.reg = reg
+        self.max_gain = max_gain
 
     def _weights(self, offsets: np.ndarray, device: Device) -> np.ndarray:
         others = _damped_mix(offsets[:, 1:] - offsets[:, :1], -offsets[:, 0], self.reg)
         return np.column_stack([1 - others.sum(axis=1), others])
+
+
+def nearest_others(
+    index: PointIndex, z: np.ndarray, k: int, selves: np.ndarray | None
+) -> np.ndarray:
+    squared, indices = index.nearest(z, k + (selves is not None))
+    return indices if selves is None else without_self(squared, indices, selves)[1]
 
 
 def _damped_mix(steps: np.ndarray, goals: np.ndarray, reg: float) -> np.ndarray:

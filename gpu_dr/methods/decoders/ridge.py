@@ -8,8 +8,11 @@ from scipy.spatial.distance import cdist
 
 from gpu_dr.backend.device import Device
 from gpu_dr.methods import checks
+from gpu_dr.methods.decoders import guard
 from gpu_dr.methods.decoders.base import Decoder, Mixture
+from gpu_dr.methods.decoders.local import nearest_others
 from gpu_dr.methods.decoders.validation import Validation
+from gpu_dr.ops.nearest import PointIndex
 
 _SHARPNESSES = (0.03, 0.15, 0.6, 3.0, 15.0, 75.0)  # gamma times the coordinates' total variance
 _ALPHAS = (1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 0.5, 3.0, 100.0)
@@ -35,9 +38,6 @@ class LinearDecoder(_Regression):
 
     name = "linear"
 
-    def check(self) -> None:
-        """It has no settings."""
-
     def fit(self, z: np.ndarray, device: Device) -> Self:
         self._centre = z.mean(axis=0)
         orthonormal, triangle = np.linalg.qr(z - self._centre)
@@ -56,22 +56,29 @@ class KernelRidgeDecoder(_Regression):
         gamma: The kernel is `exp(-gamma * squared distance)` between coordinates.
         alpha: The ridge. Each of the two that is None is chosen on held-out blocks of time.
         n_centers: The kernel is centred on at most this many snapshots (Nyström).
+        max_gain: As for `NeighborDecoder`, but set by validation whenever gamma or alpha is.
     """
 
     name = "ridge"
 
     def __init__(
-        self, gamma: float | None = None, alpha: float | None = None, n_centers: int = 256
+        self,
+        gamma: float | None = None,
+        alpha: float | None = None,
+        n_centers: int = 256,
+        max_gain: float | None = None,
     ) -> None:
         self.gamma = gamma
         self.alpha = alpha
         self.n_centers = n_centers
+        self.max_gain = max_gain
 
     @property
     def is_settled(self) -> bool:
         return self.gamma is not None and self.alpha is not None
 
     def check(self) -> None:
+        super().check()
         checks.whole_number("n_centers", self.n_centers)
         for name, value in (("gamma", self.gamma), ("alpha", self.alpha)):
             if value is not None:
@@ -88,9 +95,20 @@ class KernelRidgeDecoder(_Regression):
         axes = _inverse_triangle(np.linalg.cholesky(normal).T)
         self._transform, self.needs_float64 = transform @ axes, self.alpha < 1e-3
         self._set_shares(features @ axes)
+        self._z, self._device = z, device
         return self
 
     def mixture(self, z: np.ndarray, selves: np.ndarray | None = None) -> Mixture:
+        mixture = self._regression(z, selves)
+        assert mixture.features is not None
+        if not len(wild := guard.beyond(self.max_gain, mixture.features[:, :-1])):
+            return mixture
+        index = PointIndex(self._z, self._device)
+        k = min(guard.FALLBACK_NEIGHBOURS, len(self._z) - 1)
+        nearest = nearest_others(index, z[wild], k, None if selves is None else selves[wild])
+        return guard.with_means(mixture, wild, nearest)
+
+    def _regression(self, z: np.ndarray, selves: np.ndarray | None) -> Mixture:
         assert self.gamma is not None and self.shares_ is not None
         if selves is None:
             features = _kernel(z, self._centres, self.gamma) @ self._transform
@@ -110,7 +128,7 @@ class KernelRidgeDecoder(_Regression):
         error, place, alpha = self._descend(trial, gammas, min(_FIRST_TRIED, len(gammas) - 1), few)
         if few < min(self.n_centers, len(trial.z)) and error < _WORTH_ALL_CENTRES * trial.energy:
             error, place, alpha = self._descend(trial, gammas, place, self.n_centers)
-        return error, KernelRidgeDecoder(float(gammas[place]), alpha, self.n_centers)
+        return error, KernelRidgeDecoder(float(gammas[place]), alpha, self.n_centers, self.max_gain)
 
     def _descend(
         self, trial: Validation, gammas: list[float], start: int, n_centres: int

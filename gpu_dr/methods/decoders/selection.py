@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from gpu_dr.errors import InputError
 from gpu_dr.methods.decoders.base import Decoder
+from gpu_dr.methods.decoders.guard import gain_limit
 from gpu_dr.methods.decoders.local import NeighborDecoder, TaylorDecoder
 from gpu_dr.methods.decoders.ridge import KernelRidgeDecoder, LinearDecoder
 from gpu_dr.methods.decoders.validation import Validation
@@ -54,4 +55,6 @@ def best_decoder(candidates: list[Decoder], z: np.ndarray, sketch: np.ndarray) -
         for candidate, count in zip(candidates, counts, strict=True)
         if count < trial.fewest
     ]
-    return clone(min(results, key=lambda result: result[0])[1])
+    error, best = min(results, key=lambda result: result[0])
+    limit = best.max_gain or gain_limit((max(error, 0) / (trial.energy or 1)) ** 0.5)
+    return clone(best).set_params(max_gain=float(limit))

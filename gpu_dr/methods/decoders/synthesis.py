@@ -30,8 +30,8 @@ class Synthesis:
         data, mixture = self._data, self.decoder.mixture(z, selves)
         if mixture.features is not None and self._basis is None:
             shares = mixture.features @ self.decoder.shares_
-            if selves is not None and mixture.indices is not None:
-                shares[np.arange(len(z)), selves] = 0
+            if mixture.indices is not None and mixture.weights is not None:
+                np.add.at(shares, (np.arange(len(z))[:, None], mixture.indices), mixture.weights)
             return data.space.restore(data.combine(shares))
         rows = None
         if mixture.features is not None:

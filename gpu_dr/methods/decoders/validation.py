@@ -10,7 +10,7 @@ from gpu_dr.ops.nearest import PointIndex
 
 _FOLDS, _BLOCKS = 3, 18
 _MOST_TESTED = 200  # rows a fold
-_MOST_REGRESSED = 6144
+_MOST_REGRESSED = 4096
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from gpu_dr.methods.kernel_embedding import check_landmarks
 from gpu_dr.methods.memory import require_matrix
 
 TITLES = {"pod": "POD", "mds": "MDS", "kpca": "Kernel PCA", "isomap": "Isomap", "lle": "LLE"}
-_MOST_BLOCKS, _SNAPSHOTS_A_BLOCK = 6, 40
+_GAP_SHARE = 0.3  # of a held-out block
 
 
 @dataclass(frozen=True)
@@ -74,16 +74,18 @@ class Settings:
         return candidates_for(self.decoder, size)
 
     def gap_for(self, n: int) -> int:
-        return max(1, n // 100) if self.gap is None else self.gap
+        return max(1, round(_GAP_SHARE * self._block_length(n))) if self.gap is None else self.gap
 
     def split(self, n: int) -> Fold:
         """Blocks spread evenly over the record are held out, with a gap on each side."""
-        count = int(np.clip(n // _SNAPSHOTS_A_BLOCK, 1, _MOST_BLOCKS))
-        length, tested = max(1, round(self.held_out * n / count)), np.zeros(n, bool)
+        count, length, tested = _block_count(n), self._block_length(n), np.zeros(n, bool)
         for block in range(count):
             start = max(0, round((block + 0.5) * n / count - length / 2))
             tested[start : start + length] = True
         return Fold(apart_from(tested, self.gap_for(n)), np.flatnonzero(tested))
+
+    def _block_length(self, n: int) -> int:
+        return max(1, round(self.held_out * n / _block_count(n)))
 
     def check(self, stack: Stack, device: Device) -> None:
         """Refuse what cannot work, before any data is read."""
@@ -110,6 +112,12 @@ class Settings:
                 f"on, too few for n_neighbors={k}. Use more snapshots, or lower n_neighbors, "
                 "held_out or gap; and check that snapshots lie along the first axis."
             )
+
+
+def _block_count(n: int) -> int:
+    """Six, if they stay long enough to be blocks. A long record has up to twelve, as wide holes
+    would cut a transient into pieces."""
+    return max(1, min(n // 40, 6), min(n // 500, 12))
 
 
 def one_or_several(name: str, values: Any) -> tuple[Any, ...]:
