@@ -26,7 +26,12 @@ def campaign(trials, kills, others, fills_disk):
             for number in range(count)
         ]
 
-    yield "kill", calls(trials.kill, kills)
+    def kill(moment, earlier):
+        while not trials.kill(moment, earlier):  # it had ended, so this one does not count
+            moment *= random.uniform(0.6, 1)
+        return True
+
+    yield "kill", calls(kill, kills)
     yield "Ctrl-C", calls(trials.interrupt, others)
     if fills_disk:
         yield "full disk", calls(trials.fill_disk, others, random.random)

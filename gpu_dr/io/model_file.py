@@ -129,6 +129,8 @@ class _Reader:
                 return tuple(self.restore(items, depth))
             case list():
                 return [self.restore(item, depth + 1) for item in node]
+            case int():
+                require(abs(node) < 2**63, "state")  # NumPy would take it for an object
         require(not isinstance(node, dict), "state")
         return node
 
@@ -136,7 +138,8 @@ class _Reader:
         stored = self._find(name)
         require(stored.nbytes <= most_bytes, name)
         self._verify(name, array := stored.read())
-        return _native(array)
+        # Half precision is widened, since no solver takes it.
+        return array.astype("f4") if array.dtype.name == "float16" else _native(array)
 
     def _stack(self, name: str, metadata: Any) -> Stack:
         stored = self._find(name)

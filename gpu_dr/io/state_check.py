@@ -81,7 +81,9 @@ def _check(value: Any, form: Any, lengths: dict[str, int], name: str) -> None:
         case None:
             require(value is None, name)
         case _ if form is float:
-            require(type(value) in (int, float) and abs(value) <= np.finfo(float).max.item(), name)
+            # NumPy takes a larger integer for an object.
+            largest = {int: 2**53, float: math.inf}.get(type(value))
+            require(largest and abs(value) < largest, name)
         case _:
             require(isinstance(value, form), name)
 

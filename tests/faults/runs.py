@@ -40,7 +40,7 @@ class Run:
         """On a busy machine, time on the clock says little about how far a command has come."""
         process = psutil.Process(self.pid)
         while process.status() != psutil.STATUS_ZOMBIE and sum(process.cpu_times()[:2]) < seconds:
-            time.sleep(0.003)
+            time.sleep(0.005)
         time.sleep(seconds % 0.01)  # CPU time is counted in hundredths
 
     def send(self, number):

@@ -28,6 +28,7 @@ VALUES += (
 )
 ENTRIES = (0, 1, -1, 2, 23, 24, 100, -100, 1e-30, 2e9, np.nan, np.inf)
 TYPES = ("?", "u1", "i2", "i4", "i8", "u8", "f2", "f4", "f8")
+_REMOVED = object()
 
 
 def pieces_of(path):
@@ -61,15 +62,20 @@ def places(node, path=()):
         yield from places(child, (*path, key))
 
 
-def changed(node, path, way, detail):
-    """A copy of `node` with the value at `path` altered. `way` and `detail` are bytes' values."""
+def changed(state, path, way, detail):
+    """A copy of `state` with the value at `path` altered. `way` and `detail` are bytes' values."""
+    value = state
+    for key in path:
+        value = _children(value)[key]
+    return replaced(state, path, _REMOVED if way % 8 == 7 else _altered(value, way, detail))
+
+
+def replaced(node, path, value):
     if not path:
-        return _altered(node, way, detail)
+        return value
     children = _children(node)
-    if len(path) == 1 and way % 8 == 7 and not isinstance(node, Metadata):
-        del children[path[0]]
-    else:
-        children[path[0]] = changed(children[path[0]], path[1:], way, detail)
+    children[path[0]] = replaced(children[path[0]], path[1:], value)
+    children = {key: child for key, child in children.items() if child is not _REMOVED}
     if isinstance(node, Metadata):
         return Metadata(**children)
     return children if isinstance(node, dict) else type(node)(children.values())

@@ -38,7 +38,7 @@ def test_a_state_that_fits_gives_its_lengths():
         ("runs", [{}]),
         ("dtype", np.ones(2)),
         ("dt", np.inf),
-        ("dt", 10**400),
+        ("dt", 10**30),
     ],
 )
 def test_one_that_does_not_is_refused_by_name(key, value):

@@ -23,7 +23,7 @@ class Header:
 
 
 def encode_header(header: Header) -> bytes:
-    text = json.dumps(asdict(header), default=lambda array: array.tolist(), separators=",:")
+    text = json.dumps(asdict(header), default=lambda array: array.tolist(), separators=(",", ":"))
     return deflate(text.encode(), strategy=zlib.Z_DEFAULT_STRATEGY)
 
 

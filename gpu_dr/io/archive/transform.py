@@ -66,8 +66,8 @@ class Tiling:
         if width > 1:
             tiles = tiles @ cosines(width, tiles.dtype)
         tiles = _along_second_axis(tiles.reshape(n, height, -1), inverse=True)
-        planes = tiles.reshape(n, height, -1, self.across * width).transpose(0, 2, 1, 3)
-        planes = planes.reshape(-1, self.down * height, self.across * width)
+        strips = tiles.reshape(n, height, -1, self.across * width).transpose(0, 2, 1, 3)
+        planes = strips.reshape(-1, self.down * height, self.across * width)
         return planes[:, : self.ny, : self.nx].reshape(n, -1)
 
     def scan_order(self, n: int, in_time: bool) -> np.ndarray:

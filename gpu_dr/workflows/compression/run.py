@@ -142,12 +142,12 @@ def _check_request(stack: Stack, path: str | os.PathLike[str], error: Any, size:
         raise InputError(
             "Say how much may be lost: give an error, such as 0.1, or a size in bytes."
         )
-    if error is not None and not (isinstance(error, numbers.Real) and 0 < error < 1):
+    if error is not None and not (isinstance(error, numbers.Real) and 0 < float(error) < 1):
         raise InputError(
             f"The error must lie between 0 and 1, such as 0.1 for 10%, not {error!r}. "
             "To lose nothing, save the stack instead."
         )
-    if size is not None and not (isinstance(size, numbers.Real) and 1 <= size < math.inf):
+    if size is not None and not (isinstance(size, numbers.Real) and 1 <= float(size) < math.inf):
         raise InputError(f"The size must be a number of bytes, such as 5e6, not {size!r}.")
     if Path(path).suffix.lower() not in (".h5", ".hdf5"):
         raise InputError(
