@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from itertools import permutations
 
 import h5py
@@ -270,4 +271,27 @@ def test_a_matlab_class_that_cannot_hold_its_values_is_damage(saved):
     double, int32 = (np.array([6, 8, code], "<u4").tobytes() for code in (6, 12))
     path.write_bytes(path.read_bytes().replace(double, int32))
     with pytest.raises(InputError, match="damaged"):
+        open_container(path)
+
+
+def test_the_length_of_an_npy_header_is_not_allocated(tmp_path):
+    (tmp_path / "a.npy").write_bytes(b"\x93NUMPY\x02\x00\xff\xff\xff\xff{}")
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="damaged"):
+            open_container(tmp_path / "a.npy")
+        assert tracemalloc.get_traced_memory()[1] < 10e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_scale_may_overflow_the_marker_of_gaps_but_not_be_out_of_range(saved):
+    path = saved("a.h5", u=np.where(U > 1, 3e38, U).astype("f4"))
+    with h5py.File(path, "r+") as file:
+        file["u"].attrs.update(_FillValue=np.float32(3e38), scale_factor=4.0)
+    assert_reads_as(open_container(path), np.where(U > 1, np.nan, 4 * U).astype("f4"))
+    with h5py.File(path, "r+") as file:
+        file["u"].attrs["scale_factor"] = 1e300
+    with pytest.raises(InputError, match="scale_factor"):
         open_container(path)

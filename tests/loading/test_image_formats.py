@@ -87,6 +87,13 @@ def test_a_header_that_claims_too_much_is_refused_on_opening(tmp_path, frames):
         load(path)
 
 
+@pytest.mark.filterwarnings("error")
+def test_pillows_own_limit_on_pixels_has_no_say(tmp_path, frames, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    picture()(tmp_path / "a.png", frames)
+    np.testing.assert_array_equal(load(tmp_path / "a.png")[0], frames[0])
+
+
 def test_colour_becomes_luma_in_its_own_depth(tmp_path):
     rng = np.random.default_rng(3)
     deep = rng.integers(0, 2**16, (6, 7, 3), dtype=np.uint16)

@@ -23,8 +23,8 @@ def read_catalog(path: Path) -> Catalog:
         for member in archive.infolist():
             if member.filename.endswith(".npy"):
                 with archive.open(member) as file:
-                    shape, fortran, dtype = read_header(file)
-                    opener = partial(_open, path, member, file.tell(), shape, dtype, fortran)
+                    shape, fortran, dtype, offset = read_header(file)
+                opener = partial(_open, path, member, offset, shape, dtype, fortran)
                 entries[member.filename.removesuffix(".npy")] = Entry(shape, dtype, opener)
     return Catalog(path, entries)
 

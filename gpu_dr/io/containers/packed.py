@@ -15,9 +15,10 @@ class DecodedArray(Layer):
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         stored = self.stored[index]
-        values = np.asarray(stored.astype(self.dtype) * self.scale + self.offset)
-        for marker in self.missing:
-            values[stored == marker] = np.nan
+        with np.errstate(over="ignore", invalid="ignore"):  # a marker may be out of any range
+            values = np.asarray(stored.astype(self.dtype) * self.scale + self.offset)
+            for marker in self.missing:
+                values[stored == marker] = np.nan
         return values
 
 
@@ -35,6 +36,9 @@ def decoded(entry: Entry) -> Entry:
     dtype = entry.float_dtype
 
     def open_decoded() -> DecodedArray:
-        return DecodedArray(entry.open(), dtype, missing, float(plain(scale)), float(plain(offset)))
+        numbers = float(plain(scale)), float(plain(offset))
+        if not all(abs(number) <= float(np.finfo(dtype).max) for number in numbers):
+            raise ValueError("a scale_factor or add_offset is out of range")
+        return DecodedArray(entry.open(), dtype, missing, *numbers)
 
     return Entry(entry.shape, dtype, open_decoded, entry.dims, entry.attrs)

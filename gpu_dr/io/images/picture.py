@@ -3,20 +3,25 @@
 import io
 import os
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import BmpImagePlugin, Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
 from gpu_dr.io.damage import reading
 from gpu_dr.io.images.pixels import to_grey
 from gpu_dr.io.images.stored import Layout, StoredFrames
 from gpu_dr.io.images.structure import Structure
-from gpu_dr.io.limits import check_expansion, read_whole
+from gpu_dr.io.limits import check_expansion, check_piece, read_whole
 from gpu_dr.io.source import FillingSource
 from gpu_dr.io.stack import Stack
 
-_BEST_RATIOS = {"PNG": 8256, "BMP": 256, "JPEG": 1024, "MPO": 1024}
+_FORMATS: dict[bytes, tuple[Any, int]] = {  # by first bytes: the reader, and most pixels a byte
+    b"\x89P": (PngImagePlugin.PngImageFile, 8256),
+    b"BM": (BmpImagePlugin.BmpImageFile, 256),
+    b"\xff\xd8": (JpegImagePlugin.JpegImageFile, 1024),
+}
 _PNG_DEPTH_AT = 24
 _BMP_CHANNELS = {"L": "y", "BGR": "bgr"}
 
@@ -34,11 +39,15 @@ class Picture(FillingSource):
 
 
 def _opened(path: Path, file: io.BufferedIOBase, size: int) -> ImageFile.ImageFile:
-    try:
-        image = Image.open(file, formats=["PNG", "BMP", "JPEG"])  # type: ignore[arg-type]
-    except Image.UnidentifiedImageError:
-        raise ValueError("it has no PNG, BMP or JPEG header") from None
-    check_expansion(path, image.width * image.height, size, _BEST_RATIOS[str(image.format)])
+    """Not through `Image.open`, whose limit on pixels would take the place of ours."""
+    file.seek(0)
+    if (found := _FORMATS.get(file.read(2))) is None:
+        raise ValueError("it has no PNG, BMP or JPEG header")
+    file.seek(0)
+    open_as, best_ratio = found
+    image = open_as(file)
+    check_expansion(path, image.width * image.height, size, best_ratio)
+    check_piece(path, image.width * image.height * len(image.getbands()))
     return image
 
 
