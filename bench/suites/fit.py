@@ -1,67 +1,60 @@
-"""`fit` beside scikit-learn's defaults: 10 neighbours, 3 components."""
+"""`fit` beside scikit-learn's defaults, with 10 neighbours and 3 components.
+
+Each side runs in a fresh process, so that one run gives both its time and its peak memory.
+"""
+
+import tempfile
+from functools import partial
+from pathlib import Path
 
 import numpy as np
-from sklearn.decomposition import PCA, KernelPCA
-from sklearn.manifold import Isomap, LocallyLinearEmbedding
 
-from bench.harness import DATA, Row, best_time
-from gpu_dr.methods.catalogue import method_named
-from gpu_dr.workflows.synthetic.particles import particle_images
-from gpu_dr.workflows.synthetic.wake import transient_wake
-
-METHODS = ("pod", "kpca", "isomap", "lle")
-TOLERANCES = {"pod": 2e-3, "kpca": 2e-3, "isomap": 2e-3, "lle": 1e-2}
-
-
-def real_jet():
-    with np.load(DATA / "jet" / "jet.npz") as stored:
-        return stored["velocity"] * np.float32(stored["scale"])
+from bench import reductions
+from bench.harness import Row, best_time, peak_memory
+from bench.reductions import METHODS, agree, spectrum
 
 
 def inputs(quick):
-    """Each input's name, its snapshots, and the target for each method."""
+    """Each input's name, its maker, the target for each method, and that for memory."""
     if quick:
-        yield "images 100 x 256²", particle_images(100, (256, 256), seed=1), (None,) * 4
-        yield "wake 4,000 x 4,260", np.asarray(transient_wake(4000, seed=1)), (None,) * 4
+        yield "wake 3,200 x 4,260", partial(reductions.wake, 3200), (None,) * 4, None
         return
-    yield "images 100 x 1024²", particle_images(100, (1024, 1024), seed=1), (10, 10, 80, 15)
-    if (DATA / "jet").is_dir():
-        yield "jet 2,000 x 13,680", real_jet(), (3, 2.5, 5, 5)
-    else:
-        print(f"Skipping the jet: there is no {DATA / 'jet'}")
-    yield "wake 13,200 x 4,260", np.asarray(transient_wake(seed=1)), (3, 2.5, 15, 10)
+    yield "images 100 x 1024²", reductions.images, (10, 10, 80, 15), 2
+    yield "jet 2,000 x 13,680", reductions.jet, (3, 2.5, 5, 5), None
+    yield "wake 13,200 x 4,260", reductions.wake, (3, 2.5, 15, 10), 2
 
 
-def peer_eigenvalues(method, x, ours):
-    if method == "pod":
-        return PCA(3).fit(x).singular_values_ ** 2
-    if method == "kpca":
-        return KernelPCA(3, kernel="rbf", gamma=ours.gamma_).fit(x).eigenvalues_
-    if method == "isomap":
-        return Isomap(n_neighbors=10, n_components=3).fit(x).kernel_pca_.eigenvalues_
-    return LocallyLinearEmbedding(n_neighbors=10, n_components=3).fit(x).reconstruction_error_
+def timed_fit(method, model, x):
+    seconds, _ = best_time(lambda: model.fit(x), repeats=5, patience=8)
+    return seconds, spectrum(method, model), getattr(model, "gamma_", None)
 
 
-def compare(method, name, snapshots, target, device):
-    x = snapshots.reshape(len(snapshots), -1)
-    model = method_named(method)(3, device=device)
-    model.fit(x)  # compiles
-    ours, _ = best_time(lambda: model.fit(x))
-    theirs, expected = best_time(lambda: peer_eigenvalues(method, x, model))
-    found = model.eigenvalues_.sum() if method == "lle" else model.eigenvalues_
-    difference = float(np.abs(found / expected - 1).max())
-    return Row(
-        f"{method} fit, {name}",
-        ours,
-        "scikit-learn",
-        theirs,
-        target,
-        agrees=difference < TOLERANCES[method],
-        note=f"eigenvalues differ by {difference:.0e}",
-    )
+def warmed_up(model, path):
+    """The snapshots, once the model's code has been loaded on a few of them."""
+    x = np.load(path)
+    model.fit(np.ascontiguousarray(x[:300, ::7][:, :500]))
+    return x
+
+
+def measure(method, model, path):
+    return peak_memory(partial(timed_fit, method, model), partial(warmed_up, model, path))
 
 
 def rows(device, quick):
-    for name, snapshots, targets in inputs(quick):
-        for method, target in zip(METHODS, targets, strict=True):
-            yield compare(method, name, snapshots, target, device)
+    for name, make, targets, memory_target in inputs(quick):
+        if (x := make()) is None:
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(path := Path(folder) / "x.npy", x)
+            del x
+            for method, target in zip(METHODS, targets, strict=True):
+                mine = measure(method, reductions.ours(method, device=device), path)
+                seconds, found, gamma = mine.result
+                theirs = measure(method, reductions.peer(method, gamma=gamma), path)
+                their_seconds, expected, _ = theirs.result
+                same = agree(method, found, expected)
+                job = f"{method} fit, {name}"
+                yield Row(job, seconds, "scikit-learn", their_seconds, target, agrees=same)
+                if memory_target:
+                    job, sizes = f"{method} memory, {name}", (mine.added / 1e6, theirs.added / 1e6)
+                    yield Row(job, sizes[0], "scikit-learn", sizes[1], memory_target, unit="MB")

@@ -1,11 +1,12 @@
 """A Dask cluster, as a place to run the parts of a pass."""
 
+import operator
 import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 from gpu_dr.backend import cuda
@@ -59,7 +60,7 @@ class Cluster:
 
     def require_gpus(self) -> None:
         if not self._has_gpus:
-            for worker, obstacle in self.client.run(cuda.obstacle).items():
+            for worker, obstacle in self.client.run(_gpu_obstacle).items():
                 if obstacle:
                     raise DeviceError(
                         f"The worker at {worker} cannot use CUDA: {obstacle}. "
@@ -71,25 +72,40 @@ class Cluster:
         with _large_graphs():
             return self.client.persist(array)
 
+    def blocks(self, rows: Any, ranges: Iterable[tuple[slice, slice]]) -> Iterator[Any]:
+        """A future for each range of a Dask array. Chunks that workers hold are used in place."""
+        from distributed import futures_of
+
+        held = {future.key: future for future in futures_of(rows)}
+        places = [
+            {ends: i for i, ends in enumerate(pairwise(accumulate(sizes, initial=0)))}
+            for sizes in rows.chunks
+        ]
+        for both in ranges:
+            index = (at.get((cut.start, cut.stop)) for at, cut in zip(places, both, strict=True))
+            chunk = held.get((rows.name, *index))
+            with _large_graphs():
+                chunk = chunk or self.client.compute(rows[both])
+            yield chunk
+
     def map(
-        self, function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]
+        self, function: Callable[..., Any], arguments: Iterator[tuple[Any, ...]], at_once: int
     ) -> Generator[Any, None, None]:
-        """Results in order, with two batches under way. Dask repeats what a lost worker held."""
-        import dask
+        """Results in order, fetched `at_once`. Dask repeats whatever a lost worker held."""
         from distributed import KilledWorker
 
-        shared = dask.delayed(_Opaque(function), traverse=False)  # sent once a batch
-        tasks = (dask.delayed(_call)(shared, *each) for each in arguments)
-        size = _TASKS_A_THREAD * self.threads
-        pending: deque[Any] = deque()
+        most, pending = _TASKS_A_THREAD * self.threads, deque[Any]()
+        with _large_graphs():
+            shared = self.client.submit(_unwrapped, _Opaque(function), pure=False)  # sent once
         try:
             while True:
-                while len(pending) <= size and (batch := list(islice(tasks, size))):
-                    with _large_graphs():
-                        pending.extend(self.client.compute(batch))
+                if batch := list(islice(arguments, max(most, 2 * at_once) - len(pending))):
+                    columns = zip(*((shared, *each) for each in batch), strict=True)
+                    pending.extend(self.client.map(operator.call, *columns, pure=False))
                 if not pending:
                     return
-                yield pending.popleft().result()
+                due = [pending.popleft() for _ in range(min(at_once, len(pending)))]
+                yield from self.client.gather(due)
         except KilledWorker as error:
             raise DeviceError(
                 "Several workers died on the same block, most likely for lack of memory. "
@@ -100,6 +116,10 @@ class Cluster:
                 self.client.cancel(list(pending))
 
 
+def _gpu_obstacle() -> str | None:
+    return cuda.obstacle()
+
+
 class _Opaque:
     """Keeps Dask from taking a function's operands apart."""
 
@@ -107,8 +127,8 @@ class _Opaque:
         self.function = function
 
 
-def _call(shared: _Opaque, *arguments: Any) -> Any:
-    return shared.function(*arguments)
+def _unwrapped(sent: _Opaque) -> Callable[..., Any]:
+    return sent.function
 
 
 @contextmanager

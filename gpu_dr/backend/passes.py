@@ -121,8 +121,9 @@ def _run_on_cluster(
         arguments: Any = ((_Whole(part),) for part in parts)
     else:
         task = partial(_on_workers_block, function, on_gpu)
-        arguments = ((_Whole(part), rows[part.frames, part.points]) for part in parts)
-    with closing(stack.cluster.map(task, arguments)) as finished:
+        blocks = stack.cluster.blocks(rows, ((part.frames, part.points) for part in parts))
+        arguments = zip(map(_Whole, parts), blocks, strict=True)
+    with closing(stack.cluster.map(task, arguments, 2 * blocks_in_flight())) as finished:
         for results in finished:
             yield from results
 

@@ -16,6 +16,7 @@ from gpu_dr.errors import ConvergenceError
 # Takes float64 rows (b, n), and gives each multiplied by the matrix, in float64.
 Operator: TypeAlias = Callable[[Array], Array]
 _LARGEST_DENSE_ON_GPU = 20_000
+_NARROW = 16
 _COST_OF_A_TEST = 20  # multiply-adds for each cube of the basis's size
 
 
@@ -50,10 +51,9 @@ def matrix_operator(matrix: Array, factor: float = 1.0) -> Operator:
         vectors = (factor * vectors).astype(matrix.dtype)
         if is_on_gpu(matrix) or matrix.size < 2**20:
             return (vectors @ matrix).astype(np.float64)
-        columns = np.ascontiguousarray(vectors.T)
         bands = spans(len(matrix), -(-len(matrix) // thread_count()))
-        products = map_parallel(lambda band: matrix[band] @ columns, bands)
-        return np.concatenate(products).T.astype(np.float64, order="C")
+        products = map_parallel(lambda band: vectors @ matrix[:, band], bands)
+        return np.concatenate(products, axis=1, dtype=np.float64)
 
     return apply
 
@@ -120,14 +120,30 @@ def krylov_eigenpairs(
     eps: float,
     most_steps: int = 1000,
     terms: float = np.inf,
+    few_calls: bool = False,
 ) -> Eigenpairs:
     """Block Lanczos with full reorthogonalisation and thick restarts.
 
     `terms` is the operator's cost a vector. Where that is low, convergence is tested less often.
+    Narrow blocks need fewer vectors in all; `few_calls` is for an operator that reads the data.
     """
-    xp, width = device.xp, min(block_size(k), n)
+    whole = min(block_size(k), n)
+    if whole > _NARROW and not (few_calls or device.is_gpu):
+        steps = most_steps * whole // _NARROW
+        pairs = _lanczos(operator, n, k, _NARROW, device, eps, steps, terms)
+        values, span = np.append(pairs.values, pairs.following), _NARROW - 1
+        # A block sees no more copies of an eigenvalue than it has vectors.
+        if (values[:-span] - values[span:] > 1e-4 * np.abs(values[span:])).all():
+            return pairs
+    return _lanczos(operator, n, k, whole, device, eps, most_steps, terms)
+
+
+def _lanczos(
+    operator: Operator, n: int, k: int, width: int, device: Device, eps: float, most_steps: int, terms: float
+) -> Eigenpairs:
+    xp, fewest = device.xp, min(block_size(k), n)
     affordable = device.memory_limit // (4 * 16 * n)
-    capacity = min(n, max(3 * width, min(max(192, 6 * width), affordable)))
+    capacity = min(n, max(fewest + 2 * width, min(max(192, 3 * (fewest + width)), affordable)))
     device.require(20 * capacity * n, f"Finding {k} eigenvectors", "ask for fewer components")
     tolerance = 2e-5 if eps > 1e-10 else 1e-10
     random = np.random.default_rng(0)
@@ -148,7 +164,8 @@ def krylov_eigenpairs(
             outside = images[new] - overlaps @ basis[:size]
             untested_work += width * (terms + 12 * n * size)
             running.flops += 2 * width * terms if terms < np.inf else 0
-            if untested_work < _COST_OF_A_TEST * size**3 and size + width <= capacity:
+            early = size < fewest or untested_work < _COST_OF_A_TEST * size**3
+            if early and size + width <= capacity:
                 scale = np.abs(projected[:size, :size]).max() or 1.0
                 block = _orthonormal(outside / scale, basis[:size], random)
                 continue
@@ -167,7 +184,7 @@ def krylov_eigenpairs(
                 return Eigenpairs(values[:k], to_host(vectors), values[k] if k < size else -np.inf)
             block = _orthonormal(outside[: n - size] / scale, basis[:size], random)
             if size + len(block) > capacity:
-                kept = rotation[: max(width, capacity // 2 - width // 2)]
+                kept = rotation[: max(fewest, capacity // 2 - width // 2)]
                 basis[: len(kept)], images[: len(kept)] = kept @ basis[:size], kept @ images[:size]
                 size = len(kept)
                 projected[:size, :size] = np.diag(values[:size])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend.threads import thread_count
 from gpu_dr.errors import ConvergenceError
 from gpu_dr.ops.eigen import (
     Eigenpairs,
@@ -20,8 +21,8 @@ from gpu_dr.ops.eigen import (
 from gpu_dr.ops.snapshots import Snapshots
 
 # Forming the matrix takes as long as iterating without it at about this many rows a vector.
-_BREAK_EVEN_IN_MEMORY, _BREAK_EVEN_ON_DISK = 80, 2500
-_TRUSTED_IN_FLOAT32 = 2e-5  # smallest eigenvalue over the energy about the reference
+_BREAK_EVEN_IN_MEMORY, _BREAK_EVEN_ON_DISK_A_CORE, _BREAK_EVEN_ON_GPU = 80, 250, 2500
+_TRUSTED_IN_FLOAT32 = 2e-5
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ class SecondMoments:
         pairs = self._solve(k)
         pairs = pairs.first(keep(pairs.values))
         spread = float(data.norms.sum())
-        if pairs.values[-1] < _TRUSTED_IN_FLOAT32 * spread and data.widen():
+        # Rounding errors are independent, so in a large matrix they partly cancel.
+        noise_scale = max(pairs.values[0], spread * min(1, 7 / self.size**0.5))
+        if pairs.values[-1] < _TRUSTED_IN_FLOAT32 * noise_scale and data.widen():
             return self.eigenpairs(k, keep)
         floor = 8 * np.finfo(np.float64).eps * max(spread, pairs.values[0])
         return pairs.first(int((pairs.values > floor).sum()))
@@ -97,7 +100,10 @@ class SecondMoments:
 
     def _solve(self, k: int) -> Eigenpairs:
         data, size, device = self.data, self.size, self.data.device
-        break_even = _BREAK_EVEN_IN_MEMORY if data.stack.source.in_memory else _BREAK_EVEN_ON_DISK
+        break_even = _BREAK_EVEN_IN_MEMORY
+        if not data.stack.source.in_memory and data.stack.lazy() is None:
+            on_cpu = _BREAK_EVEN_ON_DISK_A_CORE * thread_count()
+            break_even = _BREAK_EVEN_ON_GPU if device.is_gpu else min(on_cpu, _BREAK_EVEN_ON_GPU)
         itemsize = data.gram_dtype.itemsize if self.in_time else 8 * 6
         fits = itemsize * size * size <= device.memory_limit / 2
         if "gram" not in data.cache and not (fits and size <= break_even * block_size(k)):
@@ -105,7 +111,7 @@ class SecondMoments:
             operator = self._moved(data.gram_times if self.in_time else data.covariance_times)
             try:  # a flat spectrum takes so many passes that the matrix is cheaper after all
                 most_steps = max(16, size // (4 * block_size(k))) if fits else 1000
-                return krylov_eigenpairs(operator, size, k, device, data.eps, most_steps)
+                return krylov_eigenpairs(operator, size, k, device, data.eps, most_steps, few_calls=True)
             except ConvergenceError:
                 if not fits:
                     raise

@@ -14,20 +14,25 @@ from gpu_dr.ops.snapshots import Snapshots
 from gpu_dr.ops.staging import WORKER_BLOCK_BYTES, block_bytes
 from gpu_dr.ops.tiles import Centring
 
-_SHORTEST_READ = 512  # values; for less, reading a snapshot once for each pair is cheaper
+_SHORTEST_READ, _COST_OF_A_READ = 512, 2000  # in values
 _CACHE_BYTES = 2**23
 
 
 def streamed_distances(
     queries: Snapshots, points: Snapshots, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    """One pass over ranges of points, reading only the snapshots that take part."""
+    """One pass over ranges of points, reading only the snapshots that take part.
+
+    Where those are so many that the ranges would be slivers, the pairs go in groups.
+    """
     device, cluster, p = points.device, points.stack.cluster, points.p
-    room = block_bytes(device) // 8
+    room = max(1, block_bytes(device) // 8)
     if points.stack.source.in_memory and not device.is_gpu:
         room = min(room, _CACHE_BYTES // 8)
     most_rows = max(2, room // min(p, _SHORTEST_READ))
-    at_once = cluster is not None or queries.n + points.n * (queries is not points) <= most_rows
+    n_rows = min(2 * len(rows), queries.n + points.n * (queries is not points))
+    cost_in_groups = len(rows) * (1 + _COST_OF_A_READ / min(p, _SHORTEST_READ))
+    at_once = cluster is not None or n_rows * (1 + _COST_OF_A_READ * n_rows / room) < cost_in_groups
     groups, frames, parts, start = {}, [], [], 0
     for pairs in spans(len(rows), len(rows) if at_once else most_rows // 2):
         asking = None if queries is points else queries.stack

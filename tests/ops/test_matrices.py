@@ -139,3 +139,11 @@ def test_smallest_singular_pairs_with_one_null_vector_or_several(rings):
     found = smallest_singular_pairs(matrix, 4, select_device("cpu"))
     np.testing.assert_allclose(found.values, expected, rtol=1e-6, atol=1e-14)
     np.testing.assert_allclose(found.vectors.sum(axis=1), 0, atol=1e-7)
+
+
+@pytest.mark.parametrize("copies", [15, 16, 25])
+def test_eigh_finds_every_copy_of_a_repeated_value(copies):
+    values = np.concatenate([[9.0] * copies, 8 * 0.97 ** np.arange(700 - copies)])
+    axes = np.linalg.qr(np.random.default_rng(copies).standard_normal((700, 700)))[0]
+    found, _ = dr.ops.eigh(axes * values @ axes.T, 30, device="cpu")
+    np.testing.assert_allclose(found, values[:30], rtol=1e-9)

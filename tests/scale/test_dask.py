@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from PIL import Image
 
 import gpu_dr as dr
-from gpu_dr.backend import cuda
+from tests.cuda import gpu as the_gpu
 from gpu_dr.io.raw import RawSource
 from tests.methods.cases import assert_close, every_method, make, sheet
 
@@ -122,7 +122,42 @@ def test_a_worker_may_die_midway(client, tmp_path):
 
 
 def test_workers_without_a_gpu_are_named(client, gpu):
-    if client.run(cuda.obstacle).popitem()[1] is None:
+    if the_gpu.IS_REAL:
         pytest.skip("these workers have a GPU")
     with pytest.raises(RuntimeError, match="worker at tcp://127.0.0.1.* cannot use CUDA"):
         dr.POD(device="cuda").fit(dr.distribute(sheet(), client))
+
+
+def read_table(path):
+    return np.genfromtxt(path, delimiter=",", skip_header=1)
+
+
+COMMANDS = {
+    "embed": ("out", ["--method", "isomap"], lambda out: read_table(out / "embedding.csv")),
+    "compare": ("out", ["-n", "2"], lambda out: read_table(out / "results.csv")),
+    "background": ("out", [], lambda out: np.asarray(dr.load(out))),
+    "compress": ("out.h5", ["--error", "0.3"], lambda out: np.asarray(dr.load(out))),
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_commands_leave_the_reading_to_the_workers(command, client, run_cli, tmp_path, monkeypatch):
+    name, options, result = COMMANDS[command]
+    frames = particle_images(400, (48, 48), seed=0)
+    frames.save(tmp_path / "frames") if isinstance(frames, dr.Stack) else dr.load(frames)
+    assert run_cli(command, tmp_path / "frames", "-o", tmp_path / name, *options)[0] == 0
+    read_here = []
+    monkeypatch.setattr(Series, "read_into", counting(Series.read_into, read_here))
+    options = [*options, "--scheduler", client.scheduler.address]
+    status, _, errors = run_cli(command, tmp_path / "frames", "-o", tmp_path / f"2{name}", *options)
+    assert status == 0, errors
+    assert_close(result(tmp_path / f"2{name}"), result(tmp_path / name), 1e-3)
+    assert sum(read_here) < len(frames) / 2
+
+
+def counting(read_into, counts):
+    def counted(self, out, frames, points):
+        counts.append(len(frames))
+        read_into(self, out, frames, points)
+
+    return counted

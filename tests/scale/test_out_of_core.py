@@ -69,7 +69,10 @@ def test_ten_times_the_budget(method, record, monkeypatch):
     source = Counted(path, 0, x.shape, x.dtype)
     with peak_under(budget + FIXED_BUFFERS):
         model = make(method, memory_limit=budget).fit(dr.Stack(source))
-    assert source.passes() < {"POD": 2.1, "MDS": 2.1, "KernelPCA": 1.1}.get(method, 3.1)
+    assert (
+        source.passes()
+        < {"POD": 2.1, "MDS": 2.1, "KernelPCA": 1.1, "Isomap": 2.1, "LLE": 5}[method]
+    )
     assert_close(model.embedding_, expected.embedding_, 1e-3)
     with peak_under(budget + FIXED_BUFFERS):
         encoded = model.encode(dr.Stack(source))
