@@ -89,7 +89,7 @@ class Cluster:
             yield chunk
 
     def map(
-        self, function: Callable[..., Any], arguments: Iterator[tuple[Any, ...]], at_once: int
+        self, function: Callable[..., Any], arguments: Iterator[tuple[Any, ...]], at_once: int = 1
     ) -> Generator[Any, None, None]:
         """Results in order, fetched `at_once`. Dask repeats whatever a lost worker held."""
         from distributed import KilledWorker

@@ -73,9 +73,10 @@ class ManifoldReduction(Reduction):
         if not isinstance(model.decoder, str):
             model.decoder = _decoder_from(model.decoder)
         model._check_settings(model._training)
-        require(None not in state["decoder"]["settings"].values(), "decoder")
+        settled = _decoder_from(state["decoder"])
+        require(settled.is_settled, "decoder")
         model._remember_training(model._training)
-        model._settled = {repr(model.decoder): _decoder_from(state["decoder"])}
+        model._settled = {repr(model.decoder): settled}
         return model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -114,7 +115,9 @@ class ManifoldReduction(Reduction):
             self._cache = {}
         self._unchanged.verify()
         if "data" not in self._cache:
-            self._cache["data"] = self._in_space(self._training, device)
+            self._cache["data"] = Snapshots.in_space(
+                self._training, device, self._space, self._precision, _refuse_unknown_gaps
+            )
             self._cache["data"].stage()
         return self._cache["data"]
 
@@ -154,6 +157,10 @@ class ManifoldReduction(Reduction):
         if isinstance(self.decoder, Decoder):
             state["settings"]["decoder"] = _described(self.decoder)
         return state
+
+
+def _refuse_unknown_gaps() -> np.ndarray:
+    raise InputError("The model is damaged: its training data has gaps that it knows nothing of.")
 
 
 def _described(decoder: Decoder) -> dict[str, Any]:

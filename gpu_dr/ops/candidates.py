@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _DIRECTIONS = (3, 5, 8, 16, 32, 64, 128)
 _PROBES = 32
 _ALWAYS_GRAM = 3000
 # Costs in units of one multiply-add of a large matrix product.
-_COST_TO_SELECT, _COST_OF_EXACT_TERM, _COST_OF_CANDIDATE, _COST_OF_TREE = 50, 12, 20_000, 8_000
+_COST_TO_SELECT, _COST_OF_EXACT_TERM, _COST_OF_CANDIDATE, _COST_OF_TREE = 50, 12, 20_000, 3_500
 
 
 def is_wide(points: Snapshots) -> bool:
@@ -97,6 +98,31 @@ class Projections:
         return self._index.nearest(queries.cache["features"][rows], m)
 
 
+class Coordinates:
+    """Snapshots of so few values that a tree holds them whole. Its distances are exact."""
+
+    estimates_distances = False
+    surplus = 1
+
+    def __init__(self, points: Snapshots) -> None:
+        self._index = PointIndex(_weighted_rows(points, slice(None)), points.device)
+
+    def nearest(
+        self, queries: Snapshots, rows: np.ndarray, m: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._index.nearest(_weighted_rows(queries, rows), m)
+
+
+Search: TypeAlias = FullProducts | Projections | Coordinates
+
+
+def _weighted_rows(data: Snapshots, rows: slice | np.ndarray) -> np.ndarray:
+    data.check()
+    values = to_host(data.stack.read(rows)).astype(np.float64)
+    weights = data.space.weights
+    return values if weights is None else (values - data.space.reference) * np.sqrt(weights)
+
+
 def _with_remainder(coordinates: np.ndarray, data: Snapshots) -> np.ndarray:
     captured = np.einsum("ij,ij->i", coordinates, coordinates, dtype=np.float64)
     # Rounded up, as a remainder that is too small would break the bound.
@@ -104,12 +130,14 @@ def _with_remainder(coordinates: np.ndarray, data: Snapshots) -> np.ndarray:
     return np.column_stack([coordinates, np.sqrt(remainder)]).astype(data.dtype)
 
 
-def plan_search(points: Snapshots, k: int) -> FullProducts | Projections:
+def plan_search(points: Snapshots, k: int) -> Search:
     """Try the bounds on a few snapshots, and take the way that promises the least work."""
     n, p, device = points.n, points.p, points.device
+    if p <= TREE_DIMENSIONS and not device.is_gpu:
+        return Coordinates(points)
     gram_fits = points.gram_dtype.itemsize * n * n <= device.memory_limit / 2
     few = n <= _ALWAYS_GRAM or (not points.stack.source.in_memory and n <= p)
-    if "gram" not in points.cache and not (gram_fits and few and p > TREE_DIMENSIONS):
+    if "gram" not in points.cache and not (gram_fits and few):
         with stage("project"):
             best = _best_projections(points, k, n * p / (2 if gram_fits else 1))
         if best is not None:
@@ -144,7 +172,7 @@ def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projection
             _COST_OF_TREE * mean_count * 1.5 ** (d - 3) if in_tree else n * (d + _COST_TO_SELECT)
         )
         cost = search + mean_count * (p * _COST_OF_EXACT_TERM + _COST_OF_CANDIDATE)
-        if cost < best_cost or (d == p < TREE_DIMENSIONS and best is None):
+        if cost < best_cost:
             best_cost, best = cost, (d, max(2, int(1.3 * np.quantile(counts, 0.9)) - k))
     if best is None:
         return None

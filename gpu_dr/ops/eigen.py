@@ -139,7 +139,14 @@ def krylov_eigenpairs(
 
 
 def _lanczos(
-    operator: Operator, n: int, k: int, width: int, device: Device, eps: float, most_steps: int, terms: float
+    operator: Operator,
+    n: int,
+    k: int,
+    width: int,
+    device: Device,
+    eps: float,
+    most_steps: int,
+    terms: float,
 ) -> Eigenpairs:
     xp, fewest = device.xp, min(block_size(k), n)
     affordable = device.memory_limit // (4 * 16 * n)

@@ -14,6 +14,7 @@ from gpu_dr.ops.candidates import ROUNDING
 from gpu_dr.ops.distances import all_squared_distances, exact_distances
 from gpu_dr.ops.eigen import Eigenpairs, krylov_eigenpairs, matrix_eigenpairs, signs_of
 from gpu_dr.ops.kernel_matrix import distances_to_kernel
+from gpu_dr.ops.lanczos import largest_with_arpack
 from gpu_dr.ops.neighbours import check_neighbour_count, nearest_neighbours
 from gpu_dr.ops.rapids_distances import distances_with_cuvs
 from gpu_dr.ops.rapids_eigen import largest_with_pylibraft
@@ -107,6 +108,8 @@ def _sparse_pairs(
     if sign < 0 and (pairs := smallest_eigenpairs(matrix, k, host)):
         return Eigenpairs(-pairs.values, pairs.vectors)
     if pairs := largest_with_pylibraft(sign * matrix, k, chosen):
+        return pairs
+    if pairs := largest_with_arpack(sign * matrix, k, host):
         return pairs
     eps = float(np.finfo(np.float64).eps)
     return krylov_eigenpairs(

@@ -5,7 +5,7 @@ import numpy as np
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
-from gpu_dr.ops.candidates import ROUNDING, FullProducts, Projections, plan_search
+from gpu_dr.ops.candidates import ROUNDING, Coordinates, FullProducts, Search, plan_search
 from gpu_dr.ops.distances import exact_distances, rounding_of, too_rough
 from gpu_dr.ops.nearest import without_self
 from gpu_dr.ops.snapshots import Snapshots
@@ -34,9 +34,9 @@ def nearest_neighbours(
         return points.cache["neighbours", k]
     asking = queries or points
     with stage("neighbours", total=asking.n) as running:
-        if queries is None and not isinstance(points.cache.get("search"), Projections):
+        if queries is None and "search" not in points.cache:
             plan = plan_search(points, k)
-            if isinstance(plan, Projections):
+            if not isinstance(plan, FullProducts):
                 points.cache["search"] = plan
         search = points.cache.get("search") or FullProducts(points)
         squared, indices = np.empty((asking.n, k)), np.empty((asking.n, k), np.int64)
@@ -63,7 +63,7 @@ def nearest_neighbours(
 
 
 def _check_candidates(
-    search: FullProducts | Projections,
+    search: Search,
     queries: Snapshots,
     points: Snapshots,
     rows: np.ndarray,
@@ -75,6 +75,10 @@ def _check_candidates(
     squared, indices = search.nearest(queries, rows, m + (queries is points))
     if queries is points:
         squared, indices = without_self(squared, indices, rows)
+    if isinstance(search, Coordinates):
+        beyond = squared[:, -1].copy()
+        squared, indices = _best(squared, indices, k)
+        return squared, indices, (beyond > squared[:, -1]) | (beyond == 0)
     # As |b|² <= 2 |a|² + 2 |a - b|², this floor holds for whatever lies beyond a candidate too.
     slack = ROUNDING * points.eps * (1 if search.estimates_distances else 3)
     floors = np.maximum(squared - 3 * slack * queries.norms[rows, None], 0) / (1 + 2 * slack)
@@ -95,6 +99,14 @@ def _check_candidates(
         contenders = ~first_k & (floors <= squared[:, :k].max(axis=1, keepdims=True))
         squared[:, k:] = np.inf
         recompute(contenders)
-    order = np.lexsort((indices, squared))[:, :k]
-    squared, indices = np.take_along_axis(squared, order, 1), np.take_along_axis(indices, order, 1)
+    squared, indices = _best(squared, indices, k)
     return squared, indices, floors[:, -1] >= squared[:, -1]
+
+
+def _best(squared: np.ndarray, indices: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest k of each row; of equally near snapshots, the earlier."""
+    unsorted = np.flatnonzero((squared[:, 1:] <= squared[:, :-1]).any(axis=1))
+    order = np.lexsort((indices[unsorted], squared[unsorted]))
+    for array in (squared, indices):
+        array[unsorted] = np.take_along_axis(array[unsorted], order, 1)
+    return squared[:, :k], indices[:, :k]

@@ -111,7 +111,9 @@ class SecondMoments:
             operator = self._moved(data.gram_times if self.in_time else data.covariance_times)
             try:  # a flat spectrum takes so many passes that the matrix is cheaper after all
                 most_steps = max(16, size // (4 * block_size(k))) if fits else 1000
-                return krylov_eigenpairs(operator, size, k, device, data.eps, most_steps, few_calls=True)
+                return krylov_eigenpairs(
+                    operator, size, k, device, data.eps, most_steps, few_calls=True
+                )
             except ConvergenceError:
                 if not fits:
                     raise

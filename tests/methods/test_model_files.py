@@ -25,10 +25,8 @@ def test_a_saved_model_needs_no_other_file_and_gives_the_same(method, tmp_path, 
 
 def test_decoder_settings_are_saved(tmp_path):
     dr.LLE(decoder=dr.NeighborDecoder(7, 0.01)).fit(sheet(40)).save(tmp_path / "model.h5")
-    assert dr.load_model(tmp_path / "model.h5").decoder_.get_params() == {
-        "n_neighbors": 7,
-        "reg": 0.01,
-    }
+    decoder = dr.load_model(tmp_path / "model.h5").decoder_
+    assert (decoder.n_neighbors, decoder.reg) == (7, 0.01)
 
 
 def test_saving_replaces_a_file_only_on_request_and_never_an_input(tmp_path):

@@ -1,5 +1,6 @@
 """On a real cluster of worker processes, bound to loopback."""
 
+import csv
 import os
 import pickle
 
@@ -10,14 +11,13 @@ from distributed import Client, LocalCluster
 from PIL import Image
 
 import gpu_dr as dr
-from tests.cuda import gpu as the_gpu
 from gpu_dr.io.raw import RawSource
+from gpu_dr.io.series import FileSeries
+from gpu_dr.workflows.synthetic.particles import ParticleSequence
+from tests.cuda import gpu as the_gpu
 from tests.methods.cases import assert_close, every_method, make, sheet
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning"),
-    pytest.mark.xdist_group("cluster"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
 
 
 @pytest.fixture(scope="module")
@@ -128,36 +128,49 @@ def test_workers_without_a_gpu_are_named(client, gpu):
         dr.POD(device="cuda").fit(dr.distribute(sheet(), client))
 
 
-def read_table(path):
-    return np.genfromtxt(path, delimiter=",", skip_header=1)
+def read_columns(path, *names):
+    with open(path, encoding="utf-8-sig") as file:
+        return np.array([[float(row[name]) for name in names] for row in csv.DictReader(file)])
 
 
 COMMANDS = {
-    "embed": ("out", ["--method", "isomap"], lambda out: read_table(out / "embedding.csv")),
-    "compare": ("out", ["-n", "2"], lambda out: read_table(out / "results.csv")),
+    "embed": (
+        "out",
+        ["--method", "isomap"],
+        lambda out: read_columns(out / "embedding.csv", "z1", "z2"),
+    ),
+    "compare": (
+        "out",
+        ["-n", "2", "--methods", "pod,isomap"],
+        lambda out: read_columns(out / "comparison.csv", "error", "held_out_error"),
+    ),
     "background": ("out", [], lambda out: np.asarray(dr.load(out))),
-    "compress": ("out.h5", ["--error", "0.3"], lambda out: np.asarray(dr.load(out))),
+    "compress": (
+        "out.h5",
+        ["--error", "0.3", "--memory-limit", "1e6"],
+        lambda out: np.asarray(dr.load(out)),
+    ),
 }
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_commands_leave_the_reading_to_the_workers(command, client, run_cli, tmp_path, monkeypatch):
     name, options, result = COMMANDS[command]
-    frames = particle_images(400, (48, 48), seed=0)
-    frames.save(tmp_path / "frames") if isinstance(frames, dr.Stack) else dr.load(frames)
+    frames = ParticleSequence(400, (48, 48)).images
+    frames.save(tmp_path / "frames")
     assert run_cli(command, tmp_path / "frames", "-o", tmp_path / name, *options)[0] == 0
     read_here = []
-    monkeypatch.setattr(Series, "read_into", counting(Series.read_into, read_here))
+    monkeypatch.setattr(FileSeries, "read_into", counting(FileSeries.read_into, read_here))
     options = [*options, "--scheduler", client.scheduler.address]
     status, _, errors = run_cli(command, tmp_path / "frames", "-o", tmp_path / f"2{name}", *options)
     assert status == 0, errors
+    assert sum(read_here) < frames.nbytes / 2
     assert_close(result(tmp_path / f"2{name}"), result(tmp_path / name), 1e-3)
-    assert sum(read_here) < len(frames) / 2
 
 
 def counting(read_into, counts):
     def counted(self, out, frames, points):
-        counts.append(len(frames))
+        counts.append(out.size)
         read_into(self, out, frames, points)
 
     return counted
