@@ -192,7 +192,7 @@ def read_samples(
     return {name: [column[chosen] for column in samples] for name, chosen in groups.items()}
 
 
-def as_batch(queries: dict[str, list[np.ndarray]]) -> list[np.ndarray]:
+def as_batch(queries: dict[str, list[np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Queries of any lengths as `(batch, m)` arrays, padded with NaN."""
     lengths = np.array([len(query[0]) for query in queries.values()])
     filled = np.arange(lengths.max()) < lengths[:, None]
@@ -201,4 +201,5 @@ def as_batch(queries: dict[str, list[np.ndarray]]) -> list[np.ndarray]:
         flat = np.concatenate(parts)
         batch.append(np.full(filled.shape, np.nan if flat.dtype.kind == "f" else "", flat.dtype))
         batch[-1][filled] = flat
-    return batch
+    times, sensors, values = batch
+    return times, sensors, values

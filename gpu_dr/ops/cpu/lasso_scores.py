@@ -114,6 +114,21 @@ def compare(
 
 
 @inlined
+def measure_by_gram(problem: Problem, support: Support, k: int, penalty: float) -> float:
+    """`measure` without the residual. Gives what the fit takes off the squared target."""
+    clear(support.products, k)
+    explained = 0.0
+    for i in range(k):
+        j = support.column[i]
+        score = problem.initial[j]
+        for other in range(k):
+            score -= problem.gram[j, support.column[other]] * support.x[other]
+        support.products[i] = score - penalty * support.sign[i]
+        explained += support.x[i] * (problem.initial[j] + score)
+    return explained
+
+
+@inlined
 def measure(problem: Problem, support: Support, k: int, penalty: float) -> float:
     """Set `products` to the support's scores less their due. Gives the squared residual."""
     misfit = _update_residual(problem, support, k)

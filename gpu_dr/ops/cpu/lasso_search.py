@@ -7,7 +7,15 @@ import numpy as np
 from gpu_dr.ops import lasso_rules as rules
 from gpu_dr.ops.cpu import lasso_support as supports
 from gpu_dr.ops.cpu.compile_later import called, inlined
-from gpu_dr.ops.cpu.lasso_scores import Dictionary, Problem, compare, measure, score_all, take_best
+from gpu_dr.ops.cpu.lasso_scores import (
+    Dictionary,
+    Problem,
+    compare,
+    measure,
+    measure_by_gram,
+    score_all,
+    take_best,
+)
 from gpu_dr.ops.cpu.lasso_support import Support
 from gpu_dr.ops.cpu.row_products import (
     WIDTH,
@@ -121,10 +129,12 @@ def _search(
 
         careful = by_residual or failed > 0 or penalty < rules.SMALL_PENALTY * largest
         arrived = penalty == bound
-        if careful or (optimal and arrived):
+        if not (careful or (optimal and arrived)):
+            clear(support.products, k)
+        elif careful or 4 * k >= problem.gram_rows:
             misfit = measure(problem, support, k, penalty)
         else:
-            clear(support.products, k)
+            misfit = max(y_norm * y_norm - measure_by_gram(problem, support, k, penalty), 0.0)
         if by_residual:
             surplus = np.sqrt(misfit) - bound
             arrived = abs(surplus) <= rules.RESIDUAL_TOLERANCE * bound + noise
