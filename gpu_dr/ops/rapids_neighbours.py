@@ -12,6 +12,7 @@ from gpu_dr.ops.pair_distances import pair_squared_distances
 _SURPLUS = 6
 _MOST_FUSED = 64  # up to this many neighbours cuML never stores the distances, and should gain
 _SECONDS_SAVED_A_PAIR = 3e-12  # half the time to write and read a product, at 1.3 TB/s
+_SECONDS_TO_CHECK_A_CANDIDATE = 5e-8
 _ROUNDING = 64 * float(np.finfo(np.float32).eps)  # of the sum of two squared norms
 _BYTES_A_CANDIDATE = 64
 
@@ -27,8 +28,9 @@ def search_with_cuml(
     """Fill the (m, k) `squared` and `indices` if cuML is to run; gives the rows left to find."""
     k, left = indices.shape[1], np.ones(len(queries), bool)
     m = min(k + _SURPLUS, len(points))
-    n_pairs = 0 if has_tree or m > _MOST_FUSED else len(points) * len(queries)
-    if not (neighbors := rapids.library("cuml.neighbors", device, _SECONDS_SAVED_A_PAIR * n_pairs)):
+    saved_a_query = _SECONDS_SAVED_A_PAIR * len(points) - _SECONDS_TO_CHECK_A_CANDIDATE * m
+    saved = 0.0 if has_tree or m > _MOST_FUSED else saved_a_query * len(queries)
+    if not (neighbors := rapids.library("cuml.neighbors", device, saved)):
         return np.flatnonzero(left)
     with stage("neighbours (cuML)"):
         points_there, centre = device.put(points), points.mean(axis=0, dtype=np.float64)
@@ -48,10 +50,8 @@ def search_with_cuml(
             order = np.lexsort((found, exact))[:, :k]
             squared[rows], indices[rows] = (np.take_along_axis(a, order, 1) for a in (exact, found))
             # As |b|² <= 2 |a|² + 2 |a - b|², nothing but a candidate lies within this floor.
-            floor = (estimates.max(axis=1) - 3 * _ROUNDING * (scaled**2).sum(axis=1)) / (
-                1 + 2 * _ROUNDING
-            )
-            left[rows] = ~(np.sqrt(squared[rows, -1]) / unit <= np.sqrt(np.maximum(floor, 0)))
+            floor = estimates.max(axis=1) - 3 * _ROUNDING * (scaled**2).sum(axis=1)
+            left[rows] = ~(squared[rows, -1] / unit / unit * (1 + 2 * _ROUNDING) <= floor)
     return np.flatnonzero(left)
 
 

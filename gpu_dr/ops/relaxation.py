@@ -17,7 +17,7 @@ from gpu_dr.backend.stages import Stage
 from gpu_dr.backend.threads import map_ahead, spans, thread_count
 
 _PACE = 0.3  # how far the horizon moves in a round, as a share of the longest edge at a node
-_NODES_A_TASK = 2**16
+_EDGES_A_TASK = 2**19
 _NODES_A_LAUNCH = 2**19  # for each block; a GPU that drives a screen ends kernels after two seconds
 
 
@@ -73,7 +73,9 @@ def _on_cpu(
     nodes = relaxation.group_sources(graph.starts, graph.neighbours, nodes, lanes)
     rows, n = row_of_node[nodes], out.shape[1]
     workers = max(1, min(thread_count(), spare_bytes // (n * (relaxation.LANE_BYTES + 13))))
-    groups_a_task = min(-(-_NODES_A_TASK // n), -(-len(nodes) // (lanes * workers)))
+    groups_a_task = min(
+        1 + _EDGES_A_TASK // (n + len(graph.lengths)), -(-len(nodes) // (lanes * workers))
+    )
 
     def run(part: slice) -> int:
         relaxation.relax(*graph, nodes[part], rows[part], bool(squared), out)

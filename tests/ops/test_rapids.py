@@ -90,6 +90,13 @@ def test_auto_waits_for_a_job_that_repays_the_import(ran, monkeypatch):
     assert ran == ["neighbours (cuML)"]
 
 
+def test_auto_keeps_a_small_search_even_after_the_import(ran, monkeypatch):
+    rapids.library("cuml.neighbors", select_device("cuda"), 0)
+    monkeypatch.delenv(rapids.SETTING)
+    assert_exact_search(cloud(), cloud(), 3)
+    assert not ran
+
+
 def test_cupy_keeps_its_memory_pool(ran, gpu):
     before = gpu.cuda.get_allocator()
     assert rapids.library("cuml.neighbors", select_device("cuda"), 0)
@@ -101,6 +108,7 @@ def test_a_missing_or_broken_library(ran, monkeypatch, caplog):
     with pytest.raises(DeviceError, match="rapids extra"):
         assert_exact_search(cloud(), cloud(), 3)
     monkeypatch.setenv(rapids.SETTING, "auto")
+    monkeypatch.setattr(rapids_neighbours, "_SECONDS_SAVED_A_PAIR", 1.0)
     for _ in range(2):
         assert_exact_search(cloud(), cloud(), 3)
     assert len(caplog.messages) == 1 and not ran

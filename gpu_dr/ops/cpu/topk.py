@@ -78,7 +78,7 @@ def _keep_best(
 
 
 @compiled(inline="always")
-def _rank(scores: np.ndarray, size: int, place: int) -> int:
+def _rank(scores: np.ndarray, size: int, place: int) -> np.int32:
     """Where a stable sort would put one score. Counting has no branches to mispredict."""
     score, rank = scores[place], np.int32(0)
     for j in range(size):
