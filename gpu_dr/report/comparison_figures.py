@@ -66,14 +66,8 @@ def clouds(result: Findings) -> list[dict[str, Any]]:
 
 
 def modes_figure(result: Findings) -> Figure:
-    count = len(result.portrait.modes)
-    columns = min(count, 3)
-    height = _panel_height(result, _WIDTH / 3 - 0.3)
-    figure, axes = _grid(-(-count // columns), columns, height, width=_WIDTH * columns / 3)
-    for number, ax in enumerate(axes.flat, start=1):
-        if number > count:
-            ax.remove()
-            continue
+    figure, axes = _in_threes(len(result.portrait.modes), _panel_height(result, _WIDTH / 3 - 0.3))
+    for number, ax in enumerate(axes, start=1):
         field_plots.plot_mode(result, number, ax).title.set_size("medium")
         if not result.portrait.plane.is_line:
             ax.label_outer()
@@ -85,38 +79,43 @@ def reconstructions_figure(result: Findings) -> Figure:
     names = quantities.component_names(portrait)[:2]
     names = ("speed", "vorticity") if quantities.is_velocity(portrait) else names
     methods, is_line = ["original", *portrait.views], portrait.plane.is_line
-    beside = not is_line and (len(names) == 1 or _panel_height(result, 5) > 3.4)
-    if beside:  # upright fields and images stand in a row
-        height = _panel_height(result, _WIDTH / len(methods))
-        figure, axes = _grid(len(names), len(methods), height)
+    bar: dict[str, Any] = {"shrink": 0.7}
+    if len(names) == 1 and not is_line:
+        figure, panels = _in_threes(len(methods), _panel_height(result, _WIDTH / 3 - 0.6))
+        groups = [panels]
+    elif _panel_height(result, 5) > 3.4:  # upright fields stand in a row
+        figure, groups = _grid(len(names), len(methods), _panel_height(result, 9 / len(methods)))
     else:
         figure, axes = _grid(len(methods), len(names), _panel_height(result, 4.9), sharey=is_line)
-    for panels, name in zip(axes if beside else axes.T, names, strict=True):
+        groups, bar = axes.T, {"location": "top", "aspect": 30, "shrink": 0.8}
+    for panels, name in zip(groups, names, strict=True):
         for ax, method in zip(panels, methods, strict=True):
             field_plots.plot_reconstruction(result, method, ax, quantity=name)
-            ax.title.set_size("small" if beside else "medium")
+            ax.title.set_size("medium")
             ax.label_outer()
         if not is_line:
             field_plots.mark_probes(portrait, panels[0])
-            place = {"shrink": 0.7} if beside else {"location": "top", "aspect": 30, "pad": 0.01}
-            _colour_bar(figure, panels, quantities.label_of(portrait, name), **place)
+            _colour_bar(figure, panels, quantities.label_of(portrait, name), **bar)
     return figure
 
 
 def spectra_figure(result: Findings) -> Figure:
-    count = len(result.portrait.probes)
-    columns = min(count, 3)
-    figure, axes = _grid(-(-count // columns), columns, 3.3, width=min(_WIDTH, 5 * columns))
-    for number, ax in enumerate(axes.flat, start=1):
-        if number > count:
-            ax.remove()
-            continue
-        plots.plot_probe_spectrum(result, number, ax).title.set_size("medium")
-        if number > 1:
+    figure, axes = _in_threes(len(result.portrait.probes), 3.3)
+    for place, ax in enumerate(axes):
+        plots.plot_probe_spectrum(result, place + 1, ax).title.set_size("medium")
+        if place:
             ax.get_legend().remove()
-        if (number - 1) % columns:
+        if place % 3:
             ax.set_ylabel("")
     return figure
+
+
+def _in_threes(count: int, row_height: float) -> tuple[Figure, np.ndarray]:
+    columns = min(count, 3)
+    figure, axes = _grid(-(-count // columns), columns, row_height, min(_WIDTH, 4.5 * columns))
+    for spare in axes.flat[count:]:
+        spare.remove()
+    return figure, axes.flat[:count]
 
 
 def _grid(

@@ -125,10 +125,6 @@ def _draw_arrows(portrait: Portrait, snapshot: np.ndarray, ax: Axes, colour: str
     spacing = step * abs(plane.x[-1] - plane.x[0]) / (len(plane.x) - 1)
     ax.quiver(
         *(plane.x[some], plane.y[some], planes["u"][some, some], planes["v"][some, some]),
-        angles="xy",
-        scale_units="xy",
-        scale=(longest or 1) / (1.2 * spacing),
-        color=colour,
-        width=0.002,
-        pivot="middle",
-    )
+        angles="xy", scale_units="xy", scale=(longest or 1) / (1.2 * spacing),
+        color=colour, units="inches", width=0.009, pivot="middle",
+    )  # fmt: skip

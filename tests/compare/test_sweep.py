@@ -128,6 +128,19 @@ def test_out_of_core(tmp_path, device):
             assert row[name] == pytest.approx(expected[name], 2e-3)
 
 
+def test_data_that_is_on_the_gpu_already(gpu):
+    x = sheet(50, (8, 9), noise=0.1)
+    result = dr.compare(gpu.asarray(x), 2, ["pod", "isomap"], color=gpu.arange(50))
+    assert_plain(x, result, 1e-5)
+
+
+def test_a_size_that_splits_a_periodic_pair_is_noted():
+    phase = np.arange(120) * 2 * np.pi / 12
+    x = np.column_stack([f(h * phase) / h for h in (1, 2) for f in (np.cos, np.sin)])
+    notes = " ".join(dr.compare(x, (1, 2, 4), "pod").notes)
+    assert "POD: Eigenvalues 1 and 2 are equal" in notes and "2 and 3" not in notes
+
+
 def test_landmarks_serve_where_no_square_matrix_fits():
     x = sheet(1500, noise=0.05)
     settings = {"methods": ["pod", "kpca", "isomap"], "decoder": "taylor", "memory_limit": 1.2e7}
@@ -203,6 +216,9 @@ def test_the_recommendation_is_the_smallest_that_is_nearly_as_good():
     tied = rows_of(isomap=[0.8, 0.2], pod=[0.9, 0.203])
     assert recommended(tied) is tied[3]
     assert "favours Isomap" in advice(tied, 999)[-1]
+    later = advice(rows_of(pod=[0.9, 0.6, 0.1], lle=[0.8, 0.2, 0.2]), 999)
+    assert "Use POD with 3" in later[0]
+    assert "LLE with 2 components reaches 0.2, where POD with as many reaches 0.6." in later[2]
 
 
 def test_the_real_jet(data_dir):

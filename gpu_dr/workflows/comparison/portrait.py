@@ -1,12 +1,15 @@
 """What the report's pictures show, gathered while the data is at hand."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpu_dr.backend.arrays import to_host
+from gpu_dr.errors import GpuDrWarning
 from gpu_dr.io.stack import Metadata
+from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.methods.pod import POD
 from gpu_dr.workflows.comparison.frequencies import power_spectrum
 from gpu_dr.workflows.comparison.probes import Plane, liveliest_points, series_at
@@ -50,8 +53,7 @@ def portray(
     sweep: Sweep, rows: list[dict[str, Any]], size: int, probes: list[int] | None
 ) -> Portrait:
     data, stack = sweep.data, sweep.data.original
-    pod, plane = POD(), Plane.of(stack.shape[1:], stack.metadata)
-    sweep.whole.embed(pod, max(_SPECTRUM_MODES, *sweep.settings.n_components))
+    pod, plane = _leading_modes(sweep), Plane.of(stack.shape[1:], stack.metadata)
     shares, modes = to_host(pod.explained_variance_ratio_), to_host(pod.modes_)
     probes = probes or liveliest_points(np.einsum("i,i...,i...", shares, modes, modes), plane)
     series, dt = series_at(probes, plane, data), stack.dt or 1
@@ -81,6 +83,18 @@ def portray(
         *(int(test[place]), stack[int(test[place])]),
         *(probes, frequencies, spectra.sum(axis=-1), views),
     )
+
+
+def _leading_modes(sweep: Sweep) -> POD:
+    data, pod = sweep.data, POD()
+    count = max(_SPECTRUM_MODES, *sweep.settings.n_components)
+    while (
+        count > 1 and modes_bytes(data.n, data.p, data.dtype, count) > data.device.memory_limit / 2
+    ):
+        count //= 2
+    with warnings.catch_warnings(action="ignore", category=GpuDrWarning):  # of ties at this count
+        sweep.whole.embed(pod, count)
+    return pod
 
 
 def _best_rows(rows: list[dict[str, Any]], size: int) -> list[dict[str, Any]]:

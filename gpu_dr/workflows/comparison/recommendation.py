@@ -12,7 +12,7 @@ CAVEAT = (
     "It plays no part in the recommendation."
 )
 _MARGIN, _NEGLIGIBLE = 0.02, 1e-4
-_LITTLE_GAIN, _NO_GAIN = 0.5, 0.99
+_LITTLE_GAIN, _NO_GAIN, _FAR_AHEAD = 0.5, 0.99, 0.8
 
 
 def recommended(rows: list[Row]) -> Row:
@@ -43,7 +43,23 @@ def advice(rows: list[Row], data_bytes: int) -> list[str]:
     family = [row for row in rows if Variant.of(row) == Variant.of(choice)]
     if len(family) > 1 and choice is family[-1] and error > _NEGLIGIBLE:
         lines.append("The error still falls at the largest size tried, so try more components.")
+    if choice["method"] == "pod":
+        lines += _lead_over_pod(rows, choice["n_components"])
     return [*lines, _storage(choice, rows, data_bytes), CAVEAT]
+
+
+def _lead_over_pod(rows: list[Row], size: int) -> list[str]:
+    """Where another method is far ahead of POD with fewer components than `size`."""
+    pods = {row["n_components"]: _held_out(row) for row in rows if row["method"] == "pod"}
+    fewer = [row for row in rows if row["n_components"] in pods.keys() & range(size)]
+    ahead = [row for row in fewer if _held_out(row) < _FAR_AHEAD * pods[row["n_components"]]]
+    if not ahead:
+        return []
+    row = min(ahead, key=lambda row: _held_out(row) / pods[row["n_components"]])
+    return [
+        f"For a smaller model, {_named(row)} reaches {_held_out(row):.3g}, where POD with as many "
+        f"reaches {pods[row['n_components']]:.3g}."
+    ]
 
 
 def _storage(choice: Row, rows: list[Row], data_bytes: int) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.errors import InputError
+from gpu_dr.methods import checks
 
 
 def series_for(name: str, values: Any, n: int) -> np.ndarray:
@@ -33,6 +34,6 @@ def speed_series(length: Any, speed: Any, dt: float | None, n: int) -> np.ndarra
             "give both of the first, and dt when loading the data."
         )
     speeds = series_for("speed", np.full(n, speed) if np.ndim(speed) == 0 else speed, n)
-    if not (speeds > 0).all() or not 0 < float(length) < np.inf:
-        raise InputError("length and speed must be numbers above 0.")
+    checks.positive_number("length", length)
+    checks.positive_number("speed", float(speeds.min()))
     return speeds

@@ -19,6 +19,7 @@ from gpu_dr.methods.decoders.selection import candidates_for
 from gpu_dr.methods.decoders.validation import Fold, apart_from
 from gpu_dr.methods.kernel_embedding import check_landmarks
 from gpu_dr.methods.memory import require_matrix
+from gpu_dr.ops.neighbours import check_neighbour_count
 
 TITLES = {"pod": "POD", "mds": "MDS", "kpca": "Kernel PCA", "isomap": "Isomap", "lle": "LLE"}
 _GAP_SHARE = 0.3  # of a held-out block
@@ -105,13 +106,14 @@ class Settings:
             method_named(method)
             if method in ("kpca", "isomap"):
                 require_matrix(TITLES[method], stack, device, self.n_landmarks)
-        left, k = len(self.split(len(stack)).train), max(self.n_neighbors)
-        if left <= max(k, 2):
+        left = len(self.split(len(stack)).train)
+        if left <= max(2, *(variant.n_neighbors or 0 for variant in self.variants())):
             raise InputError(
                 f"Holding out blocks of time leaves {left} of the {len(stack)} snapshots to fit "
-                f"on, too few for n_neighbors={k}. Use more snapshots, or lower n_neighbors, "
+                f"on, which is too few. Use more snapshots, or lower n_neighbors, "
                 "held_out or gap; and check that snapshots lie along the first axis."
             )
+        check_neighbour_count(self.n_neighbors[0], len(stack))
 
 
 def _block_count(n: int) -> int:
