@@ -33,6 +33,9 @@ def check_output(
 def check_disk_space(path: str | os.PathLike[str], n_bytes: float) -> None:
     target = Path(path).absolute()
     free = shutil.disk_usage(next(p for p in (target, *target.parents) if p.exists())).free
+    if n_bytes > free:  # what a killed run left for this path is cleared before it is written
+        leftovers = target.parent.glob(_hidden(target, "*.partial").name)
+        free += sum(leftover.stat().st_size for leftover in leftovers)
     if n_bytes > free:
         raise OutputError(
             f"Writing {path} needs {format_bytes(n_bytes)}, but its disk has "

@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 from gpu_dr.errors import InputError, OutputError
 from gpu_dr.io.hdf5_frame import hdf5_frame, reserve
-from gpu_dr.io.output import whole_file, whole_folder
+from gpu_dr.io.output import check_disk_space, whole_file, whole_folder
 
 
 def test_a_second_writer_is_turned_away_at_once(tmp_path):
@@ -41,6 +42,15 @@ def test_nothing_is_written_from_an_input_that_changed(tmp_path, also_fails):
         if also_fails:
             raise IndexError
     assert os.listdir(tmp_path) == ["in.txt"]
+
+
+def test_what_a_killed_run_left_counts_as_room(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100))
+    with whole_file(tmp_path / "a.npy") as partial:
+        partial.write_bytes(bytes(900))
+        check_disk_space(tmp_path / "a.npy", 1000)
+        with pytest.raises(OutputError, match="Make room"):
+            check_disk_space(tmp_path / "b.npy", 1000)
 
 
 def test_a_durable_file_reaches_the_disk_before_it_gets_its_name(tmp_path, monkeypatch):
