@@ -41,7 +41,7 @@ def beside_best_pod(sequence, device):
         yield Row(
             f"{label}, {named(sequence)}",
             error,
-            f"POD at its best, {pod.n_components} modes",
+            f"POD at its best size, {pod.n_components}",
             theirs,
             2,
             unit="grey levels",
@@ -89,12 +89,11 @@ def piv_errors(openpiv, sequence, device):
     ours, theirs, least = (int(is_wrong(each)[:, near].sum()) for each in (*found.values(), ideal))
     yield Row(
         f"wrong OpenPIV vectors near reflections, {named(sequence)}",
-        ours,
-        "the minimum image",
-        theirs,
-        2 if theirs else None,
-        unit="vectors",
-        note=f"of {len(ideal) * near.sum():,}; the ideal frames give {least}",
+        ours / max(theirs, 1),
+        target=0.5,
+        at_most=True,
+        unit="of the minimum image's",
+        note=f"{ours} against {theirs} of {len(ideal) * near.sum():,}; ideal frames give {least}",
     )
     compared = ~near & ~is_wrong(ideal) & ~is_wrong(found["robust"])
     bias = np.linalg.norm((found["robust"] - ideal).swapaxes(0, 1)[:, compared].mean(axis=1))

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, is_on_gpu, working_dtype
 from gpu_dr.backend.threads import spans
+from gpu_dr.ops import mode_sums_kernel
 
 _CPU_TILE, _GPU_TILE = 2**14, 2**20  # pixels
 # By the size of one image, so that the rounding depends on neither the block nor earlier calls.
@@ -18,7 +19,7 @@ _PIXELS_WORTH_COMPILING = 2**17
 
 def mode_strengths(images: Array, modes: Array) -> Array:
     """`images @ modes.T`, summed in float64."""
-    if twin := _twin(images, modes):
+    if not is_on_gpu(images) and (twin := _twin(images, modes)):
         return twin.mode_strengths(np.ascontiguousarray(images), np.ascontiguousarray(modes))
     total = array_module(images).zeros((len(images), len(modes)))
     with np.errstate(invalid="ignore"):  # an infinite sample gives NaN, for the caller to find
@@ -31,13 +32,13 @@ def store_less_modes(
     out: Array, images: Array | None, strengths: Array, modes: Array, bounds: tuple[float, float]
 ) -> None:
     """`store_less` of the light `strengths @ modes`, which is first clipped to `bounds`."""
-    strengths = strengths.astype(modes.dtype)
+    xp, strengths = array_module(out), strengths.astype(modes.dtype)
     if twin := _twin(out, modes, out if images is None else images):
         wide = np.promote_types(modes.dtype, working_dtype(getattr(images, "dtype", modes.dtype)))
         limits = None if out.dtype.kind == "f" else np.array(_limits(out.dtype, wide), wide)
-        whole = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
-        rows = None if images is None else np.ascontiguousarray(images)
-        arrays = map(np.ascontiguousarray, (strengths, modes))
+        whole = out if out.flags.c_contiguous else xp.empty(out.shape, out.dtype)
+        rows = None if images is None else xp.ascontiguousarray(images)
+        arrays = map(xp.ascontiguousarray, (strengths, modes))
         twin.store_less_modes(whole, rows, *arrays, np.array(bounds, wide), limits)
         if whole is not out:
             out[...] = whole
@@ -73,8 +74,11 @@ def _row_by_row(rows: Array, matrix: Array) -> Array:
 
 
 def _twin(images: Array, *others: Array) -> Any:
-    unreadable = any(array.dtype.char in "eg" for array in (images, *others))
-    if is_on_gpu(images) or unreadable or images.shape[1] < _PIXELS_WORTH_COMPILING:
+    if any(array.dtype.char in "eg" for array in (images, *others)):  # no compiled loop reads these
+        return None
+    if is_on_gpu(images):
+        return mode_sums_kernel
+    if images.shape[1] < _PIXELS_WORTH_COMPILING:
         return None
     from gpu_dr.ops.cpu import mode_sums
 

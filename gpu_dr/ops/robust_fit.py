@@ -14,7 +14,7 @@ from gpu_dr.backend.launch import launch
 _CUTOFF, _FADE = 3.0, 2.0  # in noise levels: weights fall from 1 to 0 over the last `_FADE`
 _LONGEST_STEP = 1.9  # the basis is orthonormal, so any step under 2 descends
 _TOLERANCE = 1.2  # on a step, in standard errors of one coefficient
-_SATURATED_TOLERANCE = 0.1  # where samples are hidden, each step covers less of the way
+_SATURATED_TOLERANCE = 0.3  # where samples are hidden, each step covers less of the way
 _MOST_STEPS = 50
 _THREADS = 128
 _KERNEL_ROWS, _KERNEL_VECTORS = 2048, 32  # past these a thread has too much to do, or to hold

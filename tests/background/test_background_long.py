@@ -9,6 +9,7 @@ import gpu_dr as dr
 from gpu_dr.io.source import ComputedSource
 from gpu_dr.io.stack import Stack
 from gpu_dr.ops import twins
+from gpu_dr.workflows.background import robust
 from gpu_dr.workflows.synthetic.particles import background_error
 
 
@@ -60,6 +61,18 @@ def test_stretches_can_be_pickled_and_cleaned_again(small):
     once = dr.remove_background(small.images, window=12)
     twice = dr.remove_background(pickle.loads(pickle.dumps(once)), window=8)
     assert_array_equal(twice, dr.remove_background(np.asarray(once), window=8))
+
+
+def test_a_process_that_is_sent_the_result_often_fits_each_stretch_once(small, monkeypatch):
+    sent, fit, fitted = (
+        pickle.dumps(dr.remove_background(small.images, window=15)),
+        robust.fit_robust,
+        [],
+    )
+    monkeypatch.setattr(robust, "fit_robust", lambda *given: fitted.append(1) or fit(*given))
+    for frame in range(12, 18):
+        pickle.loads(sent)[frame]
+    assert len(fitted) == 2
 
 
 @pytest.mark.parametrize(("method", "window"), [("robust", 65), ("pod", 65), ("mean", None)])

@@ -34,6 +34,13 @@ def test_pod_is_the_truncated_svd_of_the_uncentred_frames(small, device, offset)
     assert_allclose(found, expected, atol=0.01 + 5e-6 * offset)
 
 
+@pytest.mark.parametrize("method", ["pod", "kpca", "isomap", "lle"])
+def test_large_8_bit_recordings_take_a_shorter_way_to_the_same(small, monkeypatch, method):
+    expected = light_of(small.images, method, 3)
+    monkeypatch.setattr("gpu_dr.ops.byte_gram._SAMPLES_WORTH_COMPILING", 0)
+    assert_allclose(light_of(small.images, method, 3), expected, atol=0.02)
+
+
 @pytest.mark.parametrize("method", ["kpca", "isomap", "lle"])
 def test_no_frame_decodes_from_itself(small, method):
     images = small.images.copy()

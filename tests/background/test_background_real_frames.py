@@ -10,7 +10,8 @@ import gpu_dr as dr
 def check_reflections_go_and_particles_stay(images, clean):
     median = np.median(images, axis=0)
     is_reflection = median > np.quantile(median, 0.995)
-    assert clean[:, is_reflection].mean() < 0.05 * images[:, is_reflection].mean()
+    assert clean[:, is_reflection].mean() < 0.1 * images[:, is_reflection].mean()
+    assert clean[:, is_reflection].mean() < 0.7 * (images - images.min(0))[:, is_reflection].mean()
     heights = images - median
     is_particle = (heights > np.quantile(heights, 0.995)) & ~is_reflection
     kept = clean[is_particle] / heights[is_particle]

@@ -1,5 +1,7 @@
 """A track gives the background of any frames of one laser, however long the recording."""
 
+import functools
+import secrets
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -43,11 +45,12 @@ class Stretches:
     fit: Callable[[Stack], Estimate]
     frames: Stack
     longest: int
+    name: str = field(default_factory=secrets.token_hex)
     _recent: dict[int, Estimate] = field(default_factory=dict)
     _fitting: threading.Lock = field(default_factory=threading.Lock)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stretches, (self.fit, self.frames, self.longest)
+        return _unpickled, (self.name, self.fit, self.frames, self.longest)
 
     @property
     def _count(self) -> int:
@@ -74,6 +77,16 @@ class Stretches:
                 with ThreadPoolExecutor(1) as fresh:  # a reader's own thread may use one core only
                     self._recent[number] = fresh.submit(self.fit, self.frames[start:stop]).result()
             return self._recent[number]
+
+
+def _unpickled(name: str, fit: Callable[[Stack], Estimate], frames: Stack, longest: int) -> Track:
+    """A worker is sent the track with every few blocks, and must not fit again each time."""
+    return Stretches(fit, frames, longest, name, *_fits_of(name))
+
+
+@functools.lru_cache(maxsize=2)  # one for each laser
+def _fits_of(name: str) -> tuple[dict[int, Estimate], Any]:
+    return {}, threading.Lock()
 
 
 def split_where(breaks: np.ndarray) -> Iterator[slice]:
