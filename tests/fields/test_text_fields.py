@@ -12,6 +12,7 @@ from tests.fields.text_files import (
     SHARED_GRID,
     TECPLOT,
     VALUES,
+    WITH_GAPS,
     XYUV,
     X,
     Y,
@@ -114,3 +115,10 @@ def test_faults_name_the_file_and_the_cause(saved, text, cause):
 )
 def test_a_log_is_no_field(saved, text):
     assert not holds_field(saved(text))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("gap", [np.nan, np.inf])
+def test_six_unnamed_columns_keep_w_though_it_has_gaps(saved, gap):
+    text = lines(ROWS[:, :2], np.full(20, 7), np.where(BAD, gap, ROWS.T[2:]).T)
+    np.testing.assert_array_equal(read_field(saved(text)).values, WITH_GAPS)

@@ -67,7 +67,7 @@ def _named_roles(table: Table) -> Roles | None:
     if names and (roles := roles_of(names)):
         return roles
     if davis and width >= 2 + (count := int(davis[1])):
-        first = 3 if count == 3 and width > 5 and np.ptp(table.numbers(2)) == 0 else 2
+        first = 3 if count == 3 and width > 5 and _is_constant(table, 2) else 2
         units = [tidy_unit(unit) for unit in quoted[1::2]] or [None]
         return Roles(0, 1, tuple(range(first, first + count)), (), units[-1], units[0])
     if width < 4 or names_a_position(names) or not all(map(table.is_numeric, (0, 1))):
@@ -79,6 +79,11 @@ def _named_roles(table: Table) -> Roles | None:
     return None
 
 
+def _is_constant(table: Table, column: int) -> bool:
+    numbers = table.numbers(column)
+    return bool((numbers == numbers[:1]).all())
+
+
 def _unnamed_roles(table: Table) -> Roles:
     """x, y, u, v by position, and a last column that can only be OpenPIV's or PIVlab's flag."""
     width, roles = len(table.columns), Roles(0, 1, (2, 3))
@@ -86,7 +91,7 @@ def _unnamed_roles(table: Table) -> Roles:
         warn(f"The columns {', '.join(table.names[:4])} are taken for x, y, u and v.")
     if width == 4:
         return roles
-    if width == 6 and np.ptp(table.numbers(2)) == 0 and np.ptp(table.numbers(5)) > 0:
+    if width == 6 and _is_constant(table, 2) and not _is_constant(table, 5):
         return replace(roles, components=(3, 4, 5))
     x = table.numbers(0)
     y_fastest = len(x) > 1 and x[0] == x[1]
