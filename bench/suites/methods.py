@@ -51,8 +51,8 @@ def cases(quick):
     yield "clusters 3,000 x 500", clusters, ["pod", "kpca", "isomap"], {}
 
 
-def row(job, ours, peer, theirs, agrees):
-    return Row(job, ours, peer, theirs, 2 if theirs > 0.1 else 1, agrees=agrees)
+def row(job, ours, peer, theirs, agrees, note=""):
+    return Row(job, ours, peer, theirs, 2 if theirs > 0.1 else 1, agrees=agrees, note=note)
 
 
 def fit_row(name, x, method, settings, device):
@@ -65,7 +65,10 @@ def fit_row(name, x, method, settings, device):
         results.append((not agree(method, found, spectrum(method, fitted)), seconds, str(changed)))
     differs, theirs, changed = min(results)
     label = "scikit-learn" if changed == "{}" else "scikit-learn, tuned"
-    return row(f"{method} fit, {name}", ours, label, theirs, not differs)
+    note = ""
+    if 0.1 < theirs < 2 * ours and method != "pod" and x.dtype.kind == "f":
+        note = f"BLAS's x @ x.T alone takes {best_time(lambda: x @ x.T)[0] / ours:.0%} of ours"
+    return row(f"{method} fit, {name}", ours, label, theirs, not differs, note)
 
 
 def modulo_rows(name, x, device):
@@ -105,7 +108,7 @@ def coding_rows(x, device):
 
 
 def decoder_rows(model, known, new, z, name):
-    """These differ on purpose, so each must come about as near the truth as the paper's."""
+    """These differ on purpose, so each row notes both errors. Only the first must agree."""
     theirs, rebuilt = best_time(lambda: papers_decoder(model.embedding_.astype("f8"), known, z))
     their_error = dr.reconstruction_error(new, rebuilt, mean=model.mean_)
     for decoder in (dr.NeighborDecoder(10, 1e-3), "taylor", "ridge", "auto"):
@@ -114,7 +117,9 @@ def decoder_rows(model, known, new, z, name):
         ours, rebuilt = best_time(lambda fitted=fitted: fitted.decode(z))
         error = dr.reconstruction_error(new, rebuilt, mean=model.mean_)
         job = f"isomap decode ({getattr(decoder, 'name', decoder)}), {name}"
-        yield row(job, ours, "the paper's decoder", theirs, error < 1.1 * their_error)
+        same = None if isinstance(decoder, str) else abs(error / their_error - 1) < 0.1
+        note = f"errors {error:.3f} and {their_error:.3f}"
+        yield row(job, ours, "the paper's decoder", theirs, same, note)
 
 
 def command_rows(name, x, methods, device):

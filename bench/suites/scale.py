@@ -36,6 +36,19 @@ def landmark_rows(n, device):
     yield Row(f"{job}, memory", run.total / 1e9, None, None, 4 if promised else None, True, "GB")
 
 
+def fit_roll(model, roll):
+    model.fit(roll[0])
+
+
+def other_method_rows(n, device):
+    for method in ("kpca", "mds", "lle"):
+        settings = {} if method == "lle" else {"n_landmarks": 500}
+        model = reductions.ours(method, 2, device=device, **settings)
+        run = peak_memory(partial(fit_roll, model), partial(swiss_roll, n))
+        job = f"{method}, {'500 landmarks, ' * bool(settings)}Swiss roll {n:,} x 512"
+        yield Row(job, run.seconds, note=f"{run.total / 1e9:.1f} GB")
+
+
 def fit_file(model, path):
     return model.fit(np.load(path, mmap_mode="r")).eigenvalues_
 
@@ -90,6 +103,7 @@ def rows(device, quick):
     for n in (20_000,) if quick else (20_000, 200_000, 1_000_000):
         yield from landmark_rows(n, device)
     if not quick:
+        yield from other_method_rows(200_000, device)
         yield from out_of_core_rows(device)
         yield from dask_rows("wake 13,200 x 4,260", reductions.wake(), "cpu")
         if (jet := reductions.jet()) is not None:

@@ -2,12 +2,13 @@
 
 import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psutil
 from threadpoolctl import ThreadpoolController
@@ -27,8 +28,19 @@ def thread_count() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
-def _become_worker() -> None:
-    _thread.is_worker = True
+def _pool(workers: int) -> ThreadPoolExecutor:
+    """Its threads take over the caller's GPU and stream, which CuPy keeps for each thread."""
+    gpu_and_stream: tuple[Any, ...] = ()
+    cupy = sys.modules.get("gpu_dr.backend.checked_cupy")  # loaded once a job has used a GPU
+    if cupy is not None and cupy.is_available():
+        gpu_and_stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
+
+    def become_worker() -> None:
+        _thread.is_worker = True
+        for current in gpu_and_stream:
+            current.use()
+
+    return ThreadPoolExecutor(workers, initializer=become_worker)
 
 
 @contextmanager
@@ -48,7 +60,7 @@ def map_ahead(
     """Results in order, computed on threads at most `workers + 1` items ahead of the consumer."""
     workers = workers or thread_count()
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(workers, initializer=_become_worker)
+    pool = _pool(workers)
     try:
         for item in items:
             pending.append(pool.submit(function, item))
@@ -66,7 +78,7 @@ def map_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     workers = min(thread_count(), len(items))
     if workers <= 1:
         return [function(item) for item in items]
-    pool = ThreadPoolExecutor(workers, initializer=_become_worker)
+    pool = _pool(workers)
     try:
         with single_threaded_blas():
             return list(pool.map(function, items))

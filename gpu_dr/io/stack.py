@@ -141,8 +141,8 @@ class Stack:
         if frames.ndim == 0:
             return np.array(to_host(self.read(frames[None]))).reshape(self.shape[1:])
         steps = np.unique(np.diff(frames)) if len(frames) > 1 else [1]
-        evenly_spaced = self.dt is not None and len(steps) == 1 and steps[0] > 0
-        dt = float(steps[0] * self.dt) if evenly_spaced else None
+        evenly_spaced = len(steps) == 1 and steps[0] > 0
+        dt = float(steps[0] * self.dt) if self.dt is not None and evenly_spaced else None
         return Stack(ChosenFrames(self.source, frames), replace(self.metadata, dt=dt))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

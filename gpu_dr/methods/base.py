@@ -288,7 +288,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _forget(self) -> None:
         for name in (*map(_attribute, self._FORM), "_space", "_cache"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
 
 def _attribute(stored_name: str) -> str:

@@ -52,6 +52,7 @@ class ManifoldReduction(Reduction):
     decoder: str | Decoder
     _FORM = stored_form.MANIFOLD
     _training: Stack
+    _settled: dict[str, Decoder]  # by the repr of the decoder that was asked for
     _cache: dict[str, Any]  # whatever can be rebuilt, and so is neither pickled nor saved
 
     @property
@@ -96,7 +97,7 @@ class ManifoldReduction(Reduction):
 
     def _remember_training(self, stack: Stack) -> None:
         self._training, self._unchanged = stack, Unchanged(stack)
-        self._cache, self._settled = {}, dict[str, Decoder]()
+        self._cache, self._settled = {}, {}
 
     def _training_source(self) -> Source:
         return self._training.source

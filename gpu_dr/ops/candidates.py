@@ -17,7 +17,7 @@ from gpu_dr.ops.staging import block_bytes
 ROUNDING = 8  # an inner product is good to this many eps of the sum of the two squared norms
 _DIRECTIONS = (3, 5, 8, 16, 32, 64, 128)
 _PROBES = 32
-_ALWAYS_GRAM = 3000
+_ALWAYS_GRAM, _QUERIES_TO_PROJECT = 3000, 800
 # Costs in units of one multiply-add of a large matrix product.
 _COST_TO_SELECT, _COST_OF_EXACT_TERM, _COST_OF_CANDIDATE, _COST_OF_TREE = 50, 12, 20_000, 3_500
 
@@ -144,6 +144,18 @@ def plan_search(points: Snapshots, k: int) -> Search:
             return best
     if gram_fits:
         points.gram()
+    return FullProducts(points)
+
+
+def plan_queries(points: Snapshots, k: int, queries: Snapshots) -> Search:
+    """Many queries repay a projection that the snapshots themselves did without."""
+    if points.p <= TREE_DIMENSIONS and not points.device.is_gpu:
+        return Coordinates(points)
+    worthwhile = queries.n >= _QUERIES_TO_PROJECT and points.n > max(k, _QUERIES_TO_PROJECT)
+    if worthwhile and not points.shared and not points.cache.get("tried projections"):
+        points.cache["tried projections"] = True
+        with stage("project"):
+            return _best_projections(points, k, points.n * points.p) or FullProducts(points)
     return FullProducts(points)
 
 

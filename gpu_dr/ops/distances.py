@@ -38,7 +38,7 @@ def squared_distances_between(queries: Snapshots, points: Snapshots) -> Array:
     result = points.device.xp.empty((queries.n, points.n), points.dtype)
     for span, products in product_blocks(queries, np.arange(queries.n), points):
         result[span] = gram_to_squared_distances(
-            products.copy() if products is points.cache.get("gram") else products,
+            products.copy() if queries is points else products,  # it may be their Gram matrix
             put(queries.norms[span]),
             put(points.norms),
         )

@@ -79,7 +79,7 @@ def _fill_from_around(values: np.ndarray, gaps: np.ndarray, ny: int, nx: int) ->
         reached = counts > 0
         if not reached.any():
             break
-        values[gaps[reached]] = np.nansum(around, 0, np.float64)[reached] / counts[reached]
+        values[gaps[reached]] = np.nansum(around[:, reached], 0, np.float64) / counts[reached]
         gaps = gaps[~reached]
     return gaps
 

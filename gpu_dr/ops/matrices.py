@@ -27,8 +27,9 @@ _BAND_ENTRIES = 2**20
 def gram(x: Any, *, device: str = "auto", memory_limit: float | None = None) -> Array:
     """Inner products of all pairs of snapshots, (n_t, n_t), with no mean removed."""
     data = _snapshots(x, device, memory_limit, holds_matrix=True)
-    data.check()
-    data.move_reference_to_zero()
+    while "gram" not in data.cache or data.space.reference.any():  # filling gaps moves it back
+        data.move_reference_to_zero()
+        data.gram()
     return _returned(data.take_gram(), data)
 
 

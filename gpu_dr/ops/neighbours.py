@@ -5,7 +5,14 @@ import numpy as np
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
-from gpu_dr.ops.candidates import ROUNDING, Coordinates, FullProducts, Search, plan_search
+from gpu_dr.ops.candidates import (
+    ROUNDING,
+    Coordinates,
+    FullProducts,
+    Search,
+    plan_queries,
+    plan_search,
+)
 from gpu_dr.ops.distances import exact_distances, rounding_of, too_rough
 from gpu_dr.ops.nearest import without_self
 from gpu_dr.ops.snapshots import Snapshots
@@ -34,8 +41,8 @@ def nearest_neighbours(
         return points.cache["neighbours", k]
     asking = queries or points
     with stage("neighbours", total=asking.n) as running:
-        if queries is None and "search" not in points.cache:
-            plan = plan_search(points, k)
+        if "search" not in points.cache:
+            plan = plan_search(points, k) if queries is None else plan_queries(points, k, queries)
             if not isinstance(plan, FullProducts):
                 points.cache["search"] = plan
         search = points.cache.get("search") or FullProducts(points)

@@ -65,3 +65,10 @@ def test_stages_nest_as_nvtx_ranges_and_finish_on_errors(stages, monkeypatch):
         raise KeyError
     assert ranges == ["outer", "inner"]
     assert [finished.name for finished in stages] == ["inner", "outer"]
+
+
+def test_threads_take_over_the_callers_stream(gpu):
+    gpu_module()
+    with gpu.cuda.Stream(non_blocking=True) as stream:
+        seen = list(map_ahead(lambda _: gpu.cuda.get_current_stream().ptr, range(4)))
+    assert seen == [stream.ptr] * 4

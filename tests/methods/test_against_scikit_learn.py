@@ -96,3 +96,12 @@ def test_pipeline_search_clone_and_pickle(method):
     assert not hasattr(clone(model), "embedding_")
     copy = pickle.loads(pickle.dumps(model))
     assert_close(copy.decode(copy.encode(x[:5])), model.decode(model.encode(x[:5])), 1e-9)
+
+
+@pytest.mark.parametrize("method", ["Isomap", "LLE"])
+def test_many_queries_get_the_coordinates_of_few(method):
+    model, new = make(method).fit(sheet(900, (30, 30))), sheet(850, (30, 30), seed=1)
+    by_few = np.concatenate([model.encode(piece) for piece in np.split(new, 2)])
+    with dr.profile() as recorded:
+        assert_close(model.encode(new), by_few, 1e-9)
+    assert any("project" in row.path for row in recorded.rows)

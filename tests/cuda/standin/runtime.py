@@ -75,6 +75,10 @@ class Stream:
     def __exit__(self, *_):
         machine.streams.pop()
 
+    def use(self):
+        machine.streams[-1:] = [self]
+        return self
+
     def synchronize(self):
         machine.wait_for(self._queue.clock)
 
