@@ -16,6 +16,7 @@ from gpu_dr import ops
 from gpu_dr.backend.threads import thread_count
 
 SIZES = ((20, 50), (40, 200), (100, 50), (20, 1000), (100, 1000))
+N_PROBLEMS = 2000
 TOLERANCE = 1e-5
 PENALTY_SHARE = 0.05  # of the median penalty that leaves no coefficient
 NOISE = 0.05  # of the target
@@ -127,14 +128,15 @@ def first_call_row():
 
 
 def rows(device, quick):
-    n = 500 if quick else 2000
     ops.lasso(np.ones((20, 50)), np.ones((10**4, 20)), 1, device=device)  # long enough to compile
     for (m, p), shared in itertools.product(SIZES[1:2] if quick else SIZES, (True, False)):
-        yield from compare("random", n, m, p, shared, np.float32, device)
+        yield from compare("random", N_PROBLEMS, m, p, shared, np.float32, device)
         if not quick:
-            yield from compare("waves", n, m, p, shared, np.float64, device)
+            yield from compare("waves", N_PROBLEMS, m, p, shared, np.float64, device)
     for shared in (True, False):
-        yield from compare("waves", n, 40, 200, shared, np.float64, device, by_residual=True)
+        yield from compare(
+            "waves", N_PROBLEMS, 40, 200, shared, np.float64, device, by_residual=True
+        )
     if not quick:
         a, y = problems("random", 200_000, 40, 200, True, np.float32)
         seconds = best_time(lambda: ops.lasso(a, y, 0.05, device=device))[0]
