@@ -1,6 +1,7 @@
 """Writing a file or a set of files whole or not at all, and never over an input."""
 
 import errno
+import io
 import os
 import secrets
 import shutil
@@ -14,6 +15,20 @@ from gpu_dr.backend.memory import format_bytes
 from gpu_dr.errors import GpuDrError, InputError, OutputError
 
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+
+
+class CheckedFile(io.BufferedWriter):
+    """A file to write, for libraries that would hand a plain one to NumPy's `tofile`.
+
+    That drops its last few kilobytes in silence on a full disk. It cannot use this file, so the
+    library falls back on `write`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__(io.FileIO(os.fspath(path), "w"))
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
 
 
 def check_output(
