@@ -12,6 +12,7 @@ from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, single_threaded_blas, spans, thread_count
 from gpu_dr.errors import ConvergenceError
+from gpu_dr.ops.thin_products import times_transposed
 
 # Takes float64 rows (b, n), and gives each multiplied by the matrix, in float64.
 Operator: TypeAlias = Callable[[Array], Array]
@@ -52,7 +53,7 @@ def matrix_operator(matrix: Array, factor: float = 1.0) -> Operator:
         if is_on_gpu(matrix) or matrix.size < 2**20:
             return (vectors @ matrix).astype(np.float64)
         bands = spans(len(matrix), -(-len(matrix) // thread_count()))
-        products = map_parallel(lambda band: vectors @ matrix[:, band], bands)
+        products = map_parallel(lambda band: times_transposed(vectors, matrix[band]), bands)
         return np.concatenate(products, axis=1, dtype=np.float64)
 
     return apply

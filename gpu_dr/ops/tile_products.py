@@ -4,6 +4,7 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside
 from gpu_dr.ops.local_weights import combine_rows
+from gpu_dr.ops.thin_products import times_transposed
 
 
 def gram(tile: Array, frames: slice, points: slice) -> list[Array]:
@@ -23,7 +24,7 @@ def moments(weights: Array | None, tile: Array, frames: slice, points: slice) ->
 
 
 def products(rows: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [beside(tile, rows[:, points]) @ tile.T]
+    return [times_transposed(beside(tile, rows[:, points]), tile)]
 
 
 def combinations(shares: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
@@ -35,11 +36,11 @@ def mixtures(indices: Array, shares: Array, tile: Array, *_: slice) -> list[Arra
 
 
 def gram_times(vectors: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [(beside(tile, vectors) @ tile) @ tile.T]
+    return [times_transposed(beside(tile, vectors) @ tile, tile)]
 
 
 def covariance_times(vectors: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [(beside(tile, vectors) @ tile.T) @ tile]
+    return [times_transposed(beside(tile, vectors), tile) @ tile]
 
 
 def folded(signs: Array, size: int, tile: Array, frames: slice, points: slice) -> list[Array]:

@@ -4,6 +4,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gpu_dr.backend import threads
+from gpu_dr.backend.arrays import gpu_module
 from gpu_dr.backend.stages import stage
 
 
@@ -70,5 +71,5 @@ def test_stages_nest_as_nvtx_ranges_and_finish_on_errors(stages, monkeypatch):
 def test_threads_take_over_the_callers_stream(gpu):
     gpu_module()
     with gpu.cuda.Stream(non_blocking=True) as stream:
-        seen = list(map_ahead(lambda _: gpu.cuda.get_current_stream().ptr, range(4)))
+        seen = list(threads.map_ahead(lambda _: gpu.cuda.get_current_stream().ptr, range(4)))
     assert seen == [stream.ptr] * 4

@@ -147,3 +147,11 @@ def test_eigh_finds_every_copy_of_a_repeated_value(copies):
     axes = np.linalg.qr(np.random.default_rng(copies).standard_normal((700, 700)))[0]
     found, _ = dr.ops.eigh(axes * values @ axes.T, 30, device="cpu")
     np.testing.assert_allclose(found, values[:30], rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
+def test_gram_stays_about_zero_when_a_gap_turns_up_late(device):
+    x = np.random.default_rng(0).normal(5, 1, (200, 6))
+    x[1, 2] = np.nan
+    filled = np.where(np.isnan(x), np.nanmean(x, axis=0), x)
+    np.testing.assert_allclose(dr.ops.gram(x, device=device), filled @ filled.T, rtol=1e-12)

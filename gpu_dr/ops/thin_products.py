@@ -1,0 +1,20 @@
+"""Products of a few vectors with a large matrix, as the eigensolvers and `encode` need them."""
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, is_on_gpu
+from gpu_dr.ops import twins
+
+_MOST_VECTORS, _SHORTEST_ROW = 16, 200
+
+
+def times_transposed(vectors: Array, rows: Array) -> Array:
+    """`vectors @ rows.T`."""
+    thin = len(vectors) <= _MOST_VECTORS and rows.shape[1] >= _SHORTEST_ROW
+    if is_on_gpu(rows) or not (thin and rows.flags.c_contiguous and vectors.dtype == rows.dtype):
+        return vectors @ rows.T
+    if not (compiled := twins.twin("thin_products", 1.5e-10 * rows.size)):
+        return vectors @ rows.T
+    out = np.empty((len(vectors), len(rows)), rows.dtype)
+    compiled.times_transposed(np.ascontiguousarray(vectors), rows, out)
+    return out
