@@ -63,7 +63,7 @@ def sweeps(name, snapshots, sizes, target, device):
     theirs, expected = best_time(lambda: the_papers_way(x, sizes), repeats=1)
     for decoder, alike in (("auto", ["pod"]), ("neighbor", ["pod", "kpca", "isomap", "lle"])):
         job = partial(compare, snapshots, sizes, decoder=decoder, device=device)
-        ours, result = best_time(job, patience=12)
+        ours, result = best_time(job)
         title = f"four methods at sizes 1 to {sizes[-1]}, {decoder} decoder, {name}"
         yield Row(title, ours, PEER, theirs, target, **agreement(result, expected, alike))
 

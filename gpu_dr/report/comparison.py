@@ -9,7 +9,7 @@ import numpy as np
 from gpu_dr import __version__
 from gpu_dr.backend.memory import format_bytes
 from gpu_dr.report import comparison_figures as figures
-from gpu_dr.report import field_plots, plots
+from gpu_dr.report import plots
 from gpu_dr.report.page import Page
 from gpu_dr.workflows.comparison.findings import Findings
 from gpu_dr.workflows.comparison.recommendation import CAVEAT
@@ -82,8 +82,7 @@ def _trajectories(page: Page, result: Findings) -> None:
 def _fields(page: Page, result: Findings) -> None:
     portrait = result.portrait
     page.heading("Modes")
-    component = field_plots.strongest_component(portrait)
-    shown = "" if component == "value" else f" ({component})"
+    shown = ", each by its strongest component" * (portrait.metadata.kind == "fields")
     colours = "" if portrait.plane.is_line else " Red is positive; each has its own scale."
     page.figure("modes", figures.modes_figure(result), f"The leading POD modes{shown}.{colours}")
     shares = portrait.energy_shares

@@ -19,16 +19,18 @@ def plot_mode(
 ) -> Axes:
     """A POD mode, counted from 1. `quantity` is a component's name, or "vorticity".
 
-    By default it is the component that holds most of the leading modes' energy.
+    By default it is the component that holds most of the mode's energy.
     """
     portrait = result.portrait
     if not 1 <= number <= len(portrait.modes):
         raise InputError(f"The result holds modes 1 to {len(portrait.modes)}, and no {number}.")
-    quantity = quantity or strongest_component(portrait)
+    planes = quantities.components(portrait, portrait.modes[number - 1])
+    quantity = quantity or max(planes, key=lambda name: np.nansum(planes[name] ** 2))
     values = quantities.quantity_of(portrait, portrait.modes[number - 1], quantity)
     ax = _draw(portrait, values, axes_or_new(ax), "RdBu_r", _limits(values, signed=True))
     share = 100 * portrait.energy_shares[number - 1]
-    ax.set_title(f"Mode {number}: {share:.3g}% of the energy")
+    name = f"Mode {number}" if quantity == "value" else f"Mode {number} ({quantity})"
+    ax.set_title(f"{name}: {share:.3g}% of the energy", parse_math=False)
     return ax
 
 
@@ -72,13 +74,6 @@ def mark_probes(portrait: Portrait, ax: Axes) -> None:
     for number, point in enumerate(portrait.probes, start=1):
         x, y = portrait.plane.position(point)
         ax.text(x, y, str(number), ha="center", va="center", fontsize=8, bbox=disc)
-
-
-def strongest_component(portrait: Portrait) -> str:
-    names = quantities.component_names(portrait)
-    planes = portrait.modes.reshape(len(portrait.modes), len(names), -1)
-    energies = portrait.energy_shares[: len(planes)] @ np.nansum(planes**2, axis=2)
-    return names[int(energies.argmax())]
 
 
 def _draw(portrait: Portrait, values: np.ndarray, ax: Axes, colours: str, norm: Normalize) -> Axes:

@@ -52,10 +52,6 @@ class Page:
     def code(self, text: str) -> None:
         self._parts.append(_tag("pre", text))
 
-    def facts(self, facts: Mapping[str, Any]) -> None:
-        pairs = (_tag("dt", name) + _tag("dd", _shown(value)) for name, value in facts.items())
-        self._parts.append(f"<dl>{''.join(pairs)}</dl>")
-
     def table(
         self,
         name: str,

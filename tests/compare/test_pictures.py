@@ -77,6 +77,11 @@ def test_each_plot_draws_on_the_axes_it_is_given_and_returns_them(wake_result):
     assert list(pod) == [row["held_out_error"] for row in wake_result.rows[:3]]
 
 
+def test_a_mode_is_shown_by_its_strongest_component(wake_result):
+    drift, shedding = (dr.plot_mode(wake_result, n, axes()).get_title() for n in (1, 2))
+    assert drift.startswith("Mode 1 (u)") and shedding.startswith("Mode 2 (v)")
+
+
 def test_a_users_series_colours_the_trajectory(wake_result):
     z = wake_result.portrait.views["lle"].embedding
     dots = dr.plot_trajectory(wake_result, "LLE", axes(), color=z[:, 0]).collections[0]

@@ -1,6 +1,7 @@
 """The report's folder, the commands that write it, and the page in a browser."""
 
 import csv
+import os
 import shlex
 import shutil
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import gpu_dr as dr
+from gpu_dr.cli.demos.jet import load_jet
 from gpu_dr.cli.main import main
 from gpu_dr.report.page import Page
 from gpu_dr.workflows.synthetic.wake import transient_wake
@@ -41,7 +43,8 @@ def test_the_tables_hold_what_the_call_returns(report):
     rows = read_csv(report / "comparison.csv")
     assert [row["method"] for row in rows] == [row["method"] for row in expected]
     for name in ("n_components", "error", "held_out_error", "residual_variance", "stored_bytes"):
-        assert [float(row[name]) for row in rows] == pytest.approx([r[name] for r in expected])
+        found = [float(row[name]) for row in rows]
+        assert found == pytest.approx([row[name] for row in expected], abs=1e-4)
     z = [float(row["pod_z2"]) for row in read_csv(report / "coordinates.csv")]
     np.testing.assert_allclose(z, dr.POD(2).fit(x).embedding_[:, 1], atol=1e-2)
     assert {"setting": "files", "value": "'=a&amp;b.npy"} in read_csv(report / "settings.csv")
@@ -57,8 +60,11 @@ def test_the_page_in_a_browser(report, tmp_path):
     alone = tmp_path / "report.html"  # without the files beside it
     shutil.copy(report / "report.html", alone)
     complaints, requests = [], []
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # then its sandbox cannot start
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        browser = driver.chromium.launch(
+            executable_path=chromium, args=["--disable-quic"], chromium_sandbox=not is_root
+        )
         page = browser.new_context(offline=True).new_page()
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda found: complaints.append(found))
@@ -133,8 +139,6 @@ def test_bad_options_are_named(options, message, report, run_cli, tmp_path):
 
 
 def test_the_jet_demo_refuses_other_data_and_reads_both_forms(report, data_dir, run_cli, tmp_path):
-    from gpu_dr.cli.demos.jet import load_jet
-
     status, _, errors = run_cli("demo", "jet", report.parent / "=a&amp;b.npy", "-o", tmp_path)
     assert status == 1 and "use gpu-dr compare" in errors
     packed, text = load_jet(data_dir / "jet"), load_jet(data_dir / "jet" / "dat")

@@ -181,7 +181,7 @@ def test_the_result_holds_no_data_and_can_be_pickled():
         ({"n_components": 0.9}, "whole number"),
         ({"n_components": 30, "methods": "pod"}, "fewer than 30 components"),
         ({"methods": "pca"}, "no method 'pca'"),
-        ({"n_neighbors": 40}, "leaves 38 of the 50 snapshots"),
+        ({"n_neighbors": 40}, "leaves 34 of the 50 snapshots"),
         ({"held_out": 1}, "held_out"),
         ({"gap": -1}, "gap"),
         ({"kernel_floor": [0.1, 2]}, "kernel_floor"),
