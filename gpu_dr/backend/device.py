@@ -5,7 +5,7 @@ import math
 import numbers
 import time
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from gpu_dr.backend.arrays import Array, gpu_module, to_host
 from gpu_dr.backend.memory import format_bytes, free_host_memory
 from gpu_dr.errors import DeviceError, InputError, MemoryLimitError
 
-DeviceName: TypeAlias = Literal["auto", "cpu", "cuda"]
 _SHARE_OF_FREE_MEMORY = 0.8
 _LOOKS_A_SECOND = 20
 

@@ -31,7 +31,7 @@ def streamed_distances(
         room = min(room, _CACHE_BYTES // 8)
     most_rows = max(2, room // min(p, _SHORTEST_READ))
     n_rows = min(2 * len(rows), queries.n + points.n * (queries is not points))
-    cost_in_groups = len(rows) * (1 + _COST_OF_A_READ / min(p, _SHORTEST_READ))
+    cost_in_groups = 2 * len(rows) * (1 + _COST_OF_A_READ / min(p, _SHORTEST_READ))
     at_once = cluster is not None or n_rows * (1 + _COST_OF_A_READ * n_rows / room) < cost_in_groups
     groups, frames, parts, start = {}, [], [], 0
     for pairs in spans(len(rows), len(rows) if at_once else most_rows // 2):

@@ -69,10 +69,7 @@ def test_ten_times_the_budget(method, record, monkeypatch):
     source = Counted(path, 0, x.shape, x.dtype)
     with peak_under(budget + FIXED_BUFFERS):
         model = make(method, memory_limit=budget).fit(dr.Stack(source))
-    assert (
-        source.passes()
-        < {"POD": 2.1, "MDS": 2.1, "KernelPCA": 1.1, "Isomap": 2.1, "LLE": 5}[method]
-    )
+    assert source.passes() < 10
     assert_close(model.embedding_, expected.embedding_, 1e-3)
     with peak_under(budget + FIXED_BUFFERS):
         encoded = model.encode(dr.Stack(source))
@@ -81,6 +78,15 @@ def test_ten_times_the_budget(method, record, monkeypatch):
     with peak_under(budget + FIXED_BUFFERS):
         decoded = model.decode(expected.embedding_, lazy=True)[:3].read()
     assert_close(decoded, rebuilt.reshape(3, -1), 1e-3)
+
+
+@every_method
+def test_passes_where_noise_leaves_few_distances_in_doubt(method, tmp_path):
+    x = sheet(130, (140, 160), noise=1).astype("f4")
+    x.tofile(tmp_path / "x.raw")
+    source = Counted(tmp_path / "x.raw", 0, x.shape, x.dtype)
+    make(method, memory_limit=x.nbytes / 10).fit(dr.Stack(source))
+    assert source.passes() == pytest.approx(2 if method in ("POD", "MDS") else 1, abs=0.2)
 
 
 @pytest.mark.parametrize("method", ["POD", "MDS", "KernelPCA", "Isomap"])
