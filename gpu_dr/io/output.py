@@ -18,10 +18,10 @@ _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 class CheckedFile(io.BufferedWriter):
-    """A file to write, for libraries that would hand a plain one to NumPy's `tofile`.
+    """A file to hand to libraries that would write straight to a plain one's descriptor.
 
-    That drops its last few kilobytes in silence on a full disk. It cannot use this file, so the
-    library falls back on `write`.
+    NumPy's `tofile` and Pillow then drop the last bytes in silence on a full disk. This file has
+    no descriptor, so they fall back on `write`.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
