@@ -100,9 +100,9 @@ def _errors_figure(scores: Sequence[Score]) -> Figure:
                 own = [score for score in scores if score.method == method]
                 errors = [_errors(score, signed)[region] for score in own]
                 axes.plot([score.n_components for score in own], errors, "o-", ms=3, label=method)
-            for method, style in (("robust", "-"), (TRUTH, ":")):
+            for method, colour, style in (("robust", "silver", "-"), (TRUTH, "black", ":")):
                 level = _errors(best[method], signed)[region]
-                axes.axhline(level, color="black", linestyle=style, label=method)
+                axes.axhline(level, color=colour, linestyle=style, lw=2, label=method)
             axes.set(ylim=(0, None), title=region * (not signed), xlabel="Modes" * signed)
         row[0].set_ylabel(f"{output}: E_B")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)

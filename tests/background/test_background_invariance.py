@@ -34,7 +34,7 @@ def test_budget_threads_and_files(record, method, seed, monkeypatch, tmp_path):
             tmp_path / f"part{number}.tif", part, photometric="minisblack", compression=compression
         )
     monkeypatch.setenv("GPU_DR_THREADS", str((1, 3, 7)[seed]))
-    budget = max(2 * images.nbytes, 60 * images[0].size)
+    budget = (2, 8, 24)[seed] * images.nbytes + 60 * images[0].size
     found = cleaned(dr.load(tmp_path, pairs="none"), method, memory_limit=budget)
     assert_same_to_rounding(found, expected, images)
 

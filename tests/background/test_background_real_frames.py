@@ -13,7 +13,8 @@ def check_reflections_go_and_particles_stay(images, clean):
     assert clean[:, is_reflection].mean() < 0.1 * images[:, is_reflection].mean()
     assert clean[:, is_reflection].mean() < 0.7 * (images - images.min(0))[:, is_reflection].mean()
     heights = images - median
-    is_particle = (heights > np.quantile(heights, 0.995)) & ~is_reflection
+    in_the_flow = median < 1.5 * np.median(median)  # elsewhere a flicker may stand as high
+    is_particle = (heights > np.quantile(heights, 0.995)) & in_the_flow
     kept = clean[is_particle] / heights[is_particle]
     assert 0.95 < np.median(kept) < 1.1
     assert np.quantile(kept, 0.01) > 0.8

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array
+from gpu_dr.backend.arrays import Array, is_on_gpu
 from gpu_dr.io.stack import Stack
 from gpu_dr.workflows.background.estimate import Estimate
 
@@ -64,9 +64,10 @@ class Stretches:
 
     def separate(self, images: Array, frames: np.ndarray, out: Array, subtract: bool) -> None:
         number = int(self._stretch_of(frames)[0])
-        (self._recent.get(number) or self._fitted(number)).separate(images, out, subtract)
+        estimate = self._recent.get(number) or self._fitted(number, is_on_gpu(images))
+        estimate.separate(images, out, subtract)
 
-    def _fitted(self, number: int) -> Estimate:
+    def _fitted(self, number: int, on_gpu: bool) -> Estimate:
         with self._fitting:
             if number not in self._recent:
                 while len(self._recent) >= STRETCHES_KEPT:
@@ -74,8 +75,11 @@ class Stretches:
                 start, stop = (
                     -(-n * len(self.frames) // self._count) for n in (number, number + 1)
                 )
-                with ThreadPoolExecutor(1) as fresh:  # a reader's own thread may use one core only
-                    self._recent[number] = fresh.submit(self.fit, self.frames[start:stop]).result()
+                stretch = self.frames[start:stop]
+                # A reader's thread may use one core only, but a fresh one would lose its GPU.
+                with ThreadPoolExecutor(1) as fresh:
+                    fit = self.fit(stretch) if on_gpu else fresh.submit(self.fit, stretch).result()
+                self._recent[number] = fit
             return self._recent[number]
 
 
