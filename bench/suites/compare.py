@@ -4,7 +4,9 @@ The peer finds errors and residual variances. Ours also finds the held-out error
 """
 
 import csv
+import io
 import tempfile
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -63,14 +65,15 @@ def sweeps(name, snapshots, sizes, target, device):
     theirs, expected = best_time(lambda: the_papers_way(x, sizes), repeats=1)
     for decoder, alike in (("auto", ["pod"]), ("neighbor", ["pod", "kpca", "isomap", "lle"])):
         job = partial(compare, snapshots, sizes, decoder=decoder, device=device)
-        ours, result = best_time(job)
+        ours, result = best_time(job, repeats=2)
         title = f"four methods at sizes 1 to {sizes[-1]}, {decoder} decoder, {name}"
         yield Row(title, ours, PEER, theirs, target, **agreement(result, expected, alike))
 
 
 def demo_wake(folder, n, device):
     try:
-        main(["demo", "wake", "--snapshots", str(n), "-o", str(folder), "--device", device])
+        with redirect_stdout(io.StringIO()):
+            main(["demo", "wake", "--snapshots", str(n), "-o", str(folder), "--device", device])
     except SystemExit as stopped:
         if stopped.code:
             raise RuntimeError("gpu-dr demo wake failed") from None
@@ -100,4 +103,4 @@ def rows(device, quick):
             yield from sweeps("jet 2,000 x 13,680", jet, range(1, 11), 20, device)
             arguments = "demo", "jet", record, "-o", Path(scratch, "jet"), "--device", device
             yield Row("gpu-dr demo jet, with its report", time_command(*arguments, repeats=1)[0])
-        yield from wake_report(Path(scratch, "wake"), 400 if quick else 13_200, device)
+        yield from wake_report(Path(scratch, "wake"), 200 if quick else 13_200, device)

@@ -27,6 +27,7 @@ def test_the_wakes_shedding_frequency_is_found_at_both_ends(wake_result):
         for end, speed in zip(("start", "end"), wake.SPEEDS, strict=True):
             assert row[f"frequency_at_{end}"] == pytest.approx(0.19 * speed / 0.005, rel=0.02)
             assert row[f"strouhal_at_{end}"] == pytest.approx(0.19, rel=0.02)
+    assert pod[1]["strouhal"] is None  # no one speed stands for the whole record
     assert pod[0]["frequency"] is None  # the slowing free stream
 
 

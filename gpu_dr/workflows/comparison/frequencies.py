@@ -6,7 +6,8 @@ import numpy as np
 
 _SEGMENT = 512
 _FINER = 16  # zero padding, to place a peak between the bins
-END_SHARE = 0.2
+_END_SHARE = 0.2
+_STEADY = 0.05  # the speed's standard deviation over its mean
 _PARTS = ("", "_at_start", "_at_end")
 
 
@@ -34,7 +35,7 @@ def main_frequencies(
     """For each column: over the record, its first fifth and its last. `speed` is a series."""
     rows: list[dict[str, Any]] = [{"coordinate": f"z{i + 1}"} for i in range(z.shape[1])]
     strouhal: list[dict[str, Any]] = [{} for _ in rows]
-    end = max(4, round(END_SHARE * len(z)))
+    end = max(4, round(_END_SHARE * len(z)))
     for suffix, part in zip(_PARTS, (slice(None), slice(end), slice(-end, None)), strict=True):
         frequencies, density = power_spectrum(z[part], dt or 1, _FINER)
         for row, numbers, peak in zip(rows, strouhal, density.argmax(axis=0), strict=True):
@@ -42,5 +43,12 @@ def main_frequencies(
             found = float(frequencies[peak]) if peak >= 2 * _FINER else None
             row[f"frequency{suffix}"] = found
             if length is not None and speed is not None:
-                numbers[f"strouhal{suffix}"] = found and found * length / float(speed[part].mean())
+                numbers[f"strouhal{suffix}"] = _strouhal(found, length, speed[part])
     return [row | numbers for row, numbers in zip(rows, strouhal, strict=True)]
+
+
+def _strouhal(frequency: float | None, length: float, speed: np.ndarray) -> float | None:
+    """None where the speed changes, as the peak may then belong to any part of its range."""
+    if frequency is None or speed.std() > _STEADY * speed.mean():
+        return None
+    return frequency * length / float(speed.mean())
