@@ -160,8 +160,8 @@ def whole_folder(
         with blaming_changes(inputs) as verify_inputs:
             yield partial
         verify_inputs()
-        for name in _files_in(partial):
-            check_output(folder / name, overwrite=overwrite, inputs=inputs)
+        for written in _files_in(partial):
+            check_output(folder / written, overwrite=overwrite, inputs=inputs)
         os.replace(partial, ready)
         _move_in(ready, folder, names[0])
 

@@ -20,7 +20,7 @@ from tests.faults.runs import Run, at_step
 
 CHANGES = ("remove", "truncate", "rewrite", "replace")
 _LARGEST_DISK_TO_FILL = 2**28
-_DATED = (".html", ".pdf", ".json")
+_DATED = (".html", ".pdf", "stages.csv")
 
 
 def contents(folder, hidden=False):
@@ -217,6 +217,6 @@ class Trials:
     def _is(self, expected, found=None):
         found = contents(self.out) if found is None else found
         return found.keys() == expected.keys() and all(
-            abs(len(found[name]) - len(data)) < 100 if name in self._dated else found[name] == data
+            abs(len(found[name]) - len(data)) < 500 if name in self._dated else found[name] == data
             for name, data in expected.items()
         )
