@@ -1,33 +1,37 @@
-"""The exact Gram matrix of 8-bit frames about zero, on the CPU."""
+"""The exact Gram matrix of 8-bit frames, in the CPU's integers."""
+
+from functools import partial
 
 import numpy as np
 
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import Part, map_reduce
 from gpu_dr.io.stack import Stack
+from gpu_dr.ops import twins
+from gpu_dr.ops.byte_products import about_last_row
 from gpu_dr.ops.staging import block_bytes, cut
-
-_SAMPLES_WORTH_COMPILING = 2**25
-
-
-def suits_byte_gram(stack: Stack, device: Device) -> bool:
-    fits = 32 * len(stack) ** 2 <= block_bytes(device)
-    is_large = stack.nbytes >= _SAMPLES_WORTH_COMPILING
-    return stack.dtype == np.uint8 and not device.is_gpu and fits and is_large
+from gpu_dr.ops.tiles import Centring
 
 
-def byte_gram(stack: Stack, device: Device) -> np.ndarray:
-    gram = np.zeros((len(stack), len(stack)))
+def byte_gram(stack: Stack, centring: Centring, device: Device) -> np.ndarray | None:
+    """None where it does not apply, or would not repay the wait for its compiled loop."""
+    n, flops = len(stack), len(stack) * stack.nbytes
+    applies = stack.dtype == np.uint8 and not device.is_gpu and centring.scale is None
+    if not (
+        applies and 32 * n * n <= block_bytes(device) and twins.twin("byte_gram", 5e-12 * flops)
+    ):
+        return None
+    total = np.zeros((n + 1, n + 1))
 
     def add(_: Part, piece: np.ndarray) -> None:
-        np.add(gram, piece, out=gram)
+        total[:] += piece
 
-    parts, flops = cut(stack, device, "points"), len(stack) * stack.nbytes
-    map_reduce("Gram matrix", _of_block, stack.read, parts, device, add, flops)
-    return gram
+    function, parts = partial(_of_block, centring.reference), cut(stack, device, "points")
+    map_reduce("Gram matrix", function, stack.read, parts, device, add, flops)
+    return about_last_row(total)
 
 
-def _of_block(block: np.ndarray, _: Part) -> np.ndarray:
+def _of_block(reference: np.ndarray, block: np.ndarray, part: Part) -> np.ndarray:
     from gpu_dr.ops.cpu import byte_gram as compiled
 
-    return compiled.byte_gram(block)
+    return compiled.byte_gram(block, reference[part.points])

@@ -23,8 +23,13 @@ def byte_products(left: Array, right: Array, reference: Array) -> Array:
     for span in spans(signed_left.shape[1], _LONGEST_SUM):
         _multiply(signed_left[:, span], signed_right[:, span], piece)
         total += piece[: m + 1, : n + 1]
-    products = total[:m, :n] - total[:m, n:]
-    products -= total[m, :n] - total[m, n]
+    return about_last_row(total)
+
+
+def about_last_row(total: Array) -> Array:
+    """Inner products of rows less a reference, from those with the reference as a last row."""
+    products = total[:-1, :-1] - total[:-1, -1:]
+    products -= total[-1, :-1] - total[-1, -1]
     return products
 
 

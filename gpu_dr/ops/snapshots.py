@@ -14,6 +14,7 @@ from gpu_dr.errors import InputError, warn
 from gpu_dr.io.source import ArraySource
 from gpu_dr.io.stack import Stack
 from gpu_dr.ops import tile_products
+from gpu_dr.ops.byte_gram import byte_gram
 from gpu_dr.ops.gappy import gappy_modes
 from gpu_dr.ops.gaps import FilledGaps, survey_gaps
 from gpu_dr.ops.large_gram import large_gram
@@ -164,11 +165,7 @@ class Snapshots:
     def gram(self) -> Array:
         """All inner products. Do not write to it; see `take_gram`."""
         while "gram" not in self.cache:
-            small = self.n <= SMALL_GRAM and 8 * self.n**2 <= block_bytes(self.device)
-            if small and not in_bytes(self.stack, self.centring(), self.device):
-                gram = self._pass("Gram matrix", tile_products.gram, self.n, "frames", "points", 1)
-            else:
-                gram = large_gram(self.stack, self.centring(), self.device, self.gram_dtype)
+            gram = self._new_gram()
             if self._accept(to_host(gram.diagonal()).astype(np.float64)):
                 self.cache["gram"] = gram
             del gram
@@ -261,6 +258,15 @@ class Snapshots:
         weights = self.space.weights if weighted else None
         scale = None if weights is None else self.device.put(np.sqrt(weights), self.dtype)
         return Centring(self.device.put(self.space.reference), scale, self.dtype)
+
+    def _new_gram(self) -> Array:
+        stack, centring, device = self.stack, self.centring(), self.device
+        if self.n <= SMALL_GRAM and not in_bytes(stack, centring, device):
+            if (exact := byte_gram(stack, centring, device)) is not None:
+                return exact
+            if 8 * self.n**2 <= block_bytes(device):
+                return self._pass("Gram matrix", tile_products.gram, self.n, "frames", "points", 1)
+        return large_gram(stack, centring, device, self.gram_dtype)
 
     def _pass(
         self,

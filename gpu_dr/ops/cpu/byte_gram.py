@@ -59,12 +59,14 @@ def _add_lower_triangle(tile: np.ndarray, gram: np.ndarray) -> None:
                 gram[top + place // _ACROSS, left + place % _ACROSS] += product
 
 
-def byte_gram(rows: np.ndarray) -> np.ndarray:
-    """`rows @ rows.T` in float64, for uint8."""
-    n, padded = len(rows), -(-len(rows) // _DOWN) * _DOWN
+def byte_gram(rows: np.ndarray, last_row: np.ndarray) -> np.ndarray:
+    """All inner products of uint8 `rows` and one more row of such values, in float64."""
+    n = len(rows) + 1
+    padded = -(-n // _DOWN) * _DOWN
     tile, gram = np.zeros((padded, _PITCH), np.int16), np.zeros((padded, padded), np.int64)
     for start in range(0, rows.shape[1], _WIDTH):
-        piece = rows[:, start : start + _WIDTH]
-        tile[:n, : piece.shape[1]], tile[:n, piece.shape[1] : _WIDTH] = piece, 0
+        span, width = slice(start, start + _WIDTH), min(_WIDTH, rows.shape[1] - start)
+        tile[: n - 1, :width], tile[n - 1, :width] = rows[:, span], last_row[span]
+        tile[:, width:_WIDTH] = 0
         _add_lower_triangle(tile, gram)
     return (np.tril(gram) + np.tril(gram, -1).T)[:n, :n].astype(np.float64)

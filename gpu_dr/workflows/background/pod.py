@@ -9,7 +9,6 @@ from gpu_dr.backend.arrays import Array, array_module, beside, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
 from gpu_dr.io.state_check import Numbers
-from gpu_dr.ops.byte_gram import byte_gram, suits_byte_gram
 from gpu_dr.ops.mode_sums import mode_strengths
 from gpu_dr.ops.snapshots import Snapshots
 from gpu_dr.workflows.background import probes
@@ -65,8 +64,6 @@ def decompose(frames: Stack, n_components: int | str, device: Device) -> Decompo
     data = Snapshots(frames, device, shared=True)
     data.check()
     data.move_reference_to_zero()
-    if suits_byte_gram(data.stack, device):
-        data.cache["gram"] = byte_gram(data.stack, device)
     while True:
         energies, vectors = falling_eigenpairs(data.gram())
         # Faint particles on a large offset would be lost to rounding in float32.
