@@ -85,7 +85,7 @@ def _check(value: Any, form: Any, lengths: dict[str, int], name: str) -> None:
             largest = {int: 2**53, float: math.inf}.get(type(value))
             require(largest and abs(value) < largest, name)
         case _:
-            require(isinstance(value, form), name)
+            require(isinstance(form, type) and isinstance(value, form), name)
 
 
 def _fits(value: Any, form: Any, lengths: dict[str, int]) -> bool:
