@@ -30,6 +30,7 @@ from gpu_dr.io.output import (
     explaining_failure,
     locked,
     remove_partial_files,
+    watch_inputs,
     whole_file,
     whole_file_in_locked_folder,
 )
@@ -49,6 +50,8 @@ def write_one_file(stack: Stack, plan: Plan, target: Path, *, overwrite: bool) -
 
 
 def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, job: str) -> None:
+    inputs = stack.source.files()
+    verify_inputs = watch_inputs(inputs)  # from before the plan, which reads some of them
     plan = folder_of_files(stack)
     check_plan(stack, plan, folder, overwrite=overwrite, resume=resume)
     for note in plan.notes:
@@ -57,7 +60,7 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
     with (
         explaining_failure(folder),
         locked(folder / ".gpu-dr-lock", folder),
-        blaming_changes(stack.source.files()) as verify_inputs,
+        blaming_changes(inputs),
     ):
         if others := check_neighbours(plan, folder, overwrite=overwrite, resume=resume):
             warn(f"{folder} also holds images that this job does not write: {some_names(others)}.")

@@ -14,6 +14,7 @@ from gpu_dr.io.images.pixels import to_grey
 from gpu_dr.io.images.stored import Layout, StoredFrames
 from gpu_dr.io.images.structure import Structure
 from gpu_dr.io.limits import check_expansion, check_piece, read_whole
+from gpu_dr.io.output import CheckedFile
 from gpu_dr.io.source import FillingSource
 from gpu_dr.io.stack import Stack
 
@@ -84,4 +85,5 @@ def write_picture(target: Path, suffix: str, image: np.ndarray) -> None:
     if suffix == ".png":
         target.write_bytes(imagecodecs.png_encode(image, level=1))
     else:
-        Image.fromarray(image).save(target, "BMP" if suffix == ".bmp" else "JPEG", quality=100)
+        with CheckedFile(target) as file:
+            Image.fromarray(image).save(file, "BMP" if suffix == ".bmp" else "JPEG", quality=100)

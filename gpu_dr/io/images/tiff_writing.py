@@ -11,6 +11,7 @@ import tifffile
 from gpu_dr.io.images.pixels import pack_rows
 from gpu_dr.io.images.tiff import image_pages, open_tiff
 from gpu_dr.io.images.tiff_tags import descriptive_tags
+from gpu_dr.io.output import CheckedFile
 
 _CLASSIC_TIFF_BYTES = 2**31  # of the 4 GB, leave room for tags and for LZW growing noise
 _LOSSLESS = (5, 8, 32773, 32946, 34925, 50000)
@@ -28,7 +29,7 @@ def write_tiff(
         originals = image_pages(tiff) if tiff else []
         writer = files.enter_context(
             tifffile.TiffWriter(
-                target,
+                files.enter_context(CheckedFile(target)),
                 bigtiff=n_bytes > _CLASSIC_TIFF_BYTES or bool(tiff and tiff.is_bigtiff),
                 byteorder=tiff.byteorder if tiff else "<",
                 ome=False,
