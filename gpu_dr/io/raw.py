@@ -1,12 +1,13 @@
 """Snapshots stored back to back in a file, as in .npy and contiguous HDF5."""
 
+import os
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.damage import check_claim
+from gpu_dr.io.damage import check_claim, check_same_size
 from gpu_dr.io.source import FillingSource, as_slice
 
 
@@ -33,7 +34,8 @@ class RawSource(FillingSource):
         self._stored_dtype = np.dtype(dtype)
         self.dtype = self._stored_dtype.newbyteorder("=")
         claimed = offset + self.shape[0] * self.n_points * self.dtype.itemsize
-        check_claim(path, claimed, self.path.stat().st_size)
+        self._file_bytes = self.path.stat().st_size
+        check_claim(path, claimed, self._file_bytes)
 
     def files(self) -> list[Path]:
         return [self.path]
@@ -44,6 +46,7 @@ class RawSource(FillingSource):
         in_one_piece = run is not None and run.step == 1 and whole_rows
         pieces = [(frames[0], out)] if in_one_piece else zip(frames, out, strict=True)
         with open(self.path, "rb", buffering=0) as file:
+            check_same_size(self.path, self._file_bytes, os.fstat(file.fileno()).st_size)
             for frame, piece in pieces:
                 start = int(frame) * self.n_points + points.start
                 read_at(file, self.offset + start * self.dtype.itemsize, piece.view(np.uint8))

@@ -27,7 +27,9 @@ def memory_needed(shape: tuple[int, ...], dtype: Any) -> dict[str, int]:
     """The least bytes for each exact method with 3 components and 10 neighbours."""
     n, p = shape[0], math.prod(shape[1:])
     linear, matrix, graph = modes_bytes(n, p, dtype, 3), matrix_bytes(n, dtype), graph_bytes(n, 10)
-    return {"pod": linear, "mds": linear, "kpca": matrix, "isomap": matrix + graph, "lle": graph}
+    others = {"kpca": matrix, "isomap": matrix + graph, "lle": graph}
+    origin = 16 * p  # the reference and the mean
+    return {"pod": linear, "mds": linear} | {name: origin + own for name, own in others.items()}
 
 
 def require_matrix(

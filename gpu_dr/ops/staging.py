@@ -5,8 +5,10 @@ import shutil
 import tempfile
 import weakref
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -126,7 +128,7 @@ def _decode_to_scratch(stack: Stack, device: Device) -> Source:
                 stack.read,
                 whole_frames(stack, device),
                 device,
-                lambda _, block: block.tofile(file),
+                partial(_append, file),
             )
         source = RawSource(folder / "snapshots", 0, stack.shape, stack.dtype)
     except BaseException:
@@ -134,6 +136,10 @@ def _decode_to_scratch(stack: Stack, device: Device) -> Source:
         raise
     weakref.finalize(source, shutil.rmtree, folder, ignore_errors=True)
     return source
+
+
+def _append(file: BinaryIO, _: Part, block: np.ndarray) -> None:
+    file.write(block.data)  # unlike `tofile`, this reports a full disk
 
 
 class _Reread(WrappingSource):
