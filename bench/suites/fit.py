@@ -1,6 +1,6 @@
 """`fit` beside scikit-learn's defaults, with 10 neighbours and 3 components.
 
-Each side runs in a fresh process, so that one run gives both its time and its peak memory.
+Peak memory is what one fit adds to a fresh process. Imports and compilation are not timed.
 """
 
 import tempfile
@@ -19,25 +19,38 @@ def inputs(quick):
     if quick:
         yield "wake 3,200 x 4,260", partial(reductions.wake, 3200), (None,) * 4, None
         return
-    yield "images 100 x 1024²", reductions.images, (10, 10, 80, 15), 2
+    yield "8-bit images 100 x 1024²", reductions.images, (10, 10, 80, 15), 2
+    yield (
+        "float32 images 100 x 1024²",
+        lambda: reductions.images().astype(np.float32),
+        (10, 10, 80, 15),
+        None,
+    )
     yield "jet 2,000 x 13,680", reductions.jet, (3, 2.5, 5, 5), None
     yield "wake 13,200 x 4,260", reductions.wake, (3, 2.5, 15, 10), 2
 
 
-def timed_fit(method, model, x):
-    seconds, _ = best_time(lambda: model.fit(x), repeats=5, patience=8)
-    return seconds, spectrum(method, model), getattr(model, "gamma_", None)
+def fit(method, model, x):
+    return spectrum(method, model.fit(x)), getattr(model, "gamma_", None)
 
 
 def warmed_up(model, path):
     """The snapshots, once the model's code has been loaded on a few of them."""
+    import numba  # noqa: F401  (or short jobs would do without their compiled loops)
+
     x = np.load(path)
     model.fit(np.ascontiguousarray(x[:300, ::7][:, :500]))
     return x
 
 
 def measure(method, model, path):
-    return peak_memory(partial(timed_fit, method, model), partial(warmed_up, model, path))
+    """Seconds, megabytes, eigenvalues and gamma. A fit of under 10 s is timed again, unwatched."""
+    run = peak_memory(partial(fit, method, model), partial(warmed_up, model, path))
+    seconds = run.seconds
+    if seconds < 10:
+        x = warmed_up(model, path)
+        seconds = min(seconds, best_time(lambda: model.fit(x), repeats=5, patience=7)[0])
+    return seconds, run.added / 1e6, *run.result
 
 
 def rows(device, quick):
@@ -48,13 +61,12 @@ def rows(device, quick):
             np.save(path := Path(folder) / "x.npy", x)
             del x
             for method, target in zip(METHODS, targets, strict=True):
-                mine = measure(method, reductions.ours(method, device=device), path)
-                seconds, found, gamma = mine.result
-                theirs = measure(method, reductions.peer(method, gamma=gamma), path)
-                their_seconds, expected, _ = theirs.result
-                same = agree(method, found, expected)
-                job = f"{method} fit, {name}"
+                mine = reductions.ours(method, device=device)
+                seconds, size, found, gamma = measure(method, mine, path)
+                peer = reductions.peer(method, gamma=gamma)
+                their_seconds, their_size, expected, _ = measure(method, peer, path)
+                job, same = f"{method} fit, {name}", agree(method, found, expected)
                 yield Row(job, seconds, "scikit-learn", their_seconds, target, agrees=same)
                 if memory_target:
-                    job, sizes = f"{method} memory, {name}", (mine.added / 1e6, theirs.added / 1e6)
-                    yield Row(job, sizes[0], "scikit-learn", sizes[1], memory_target, unit="MB")
+                    job = f"{method} memory, {name}"
+                    yield Row(job, size, "scikit-learn", their_size, memory_target, unit="MB")

@@ -20,6 +20,7 @@ from gpu_dr.methods.memory import require_matrix
 from gpu_dr.methods.nonlinear import ManifoldReduction
 from gpu_dr.ops.distances import all_squared_distances, squared_distances_between
 from gpu_dr.ops.kernel_matrix import distances_to_kernel
+from gpu_dr.ops.lower_bands import pieces_of
 from gpu_dr.ops.snapshots import Snapshots
 
 _LARGEST_EXPONENT_ERROR = 1e-4
@@ -88,7 +89,7 @@ class KernelPCA(ManifoldReduction):
 
     def _try_embedding(self, data: Snapshots) -> KernelEmbedding | None:
         if self._landmarks is None:
-            squared = all_squared_distances(data)
+            squared = all_squared_distances(data, half=True)
         else:
             squared = squared_distances_between(data.subset(self._landmarks), data)
         with stage("kernel matrix"):
@@ -97,7 +98,9 @@ class KernelPCA(ManifoldReduction):
             )
             if self.gamma_ * data.norms.max() * data.eps > _LARGEST_EXPONENT_ERROR and data.widen():
                 return None
-            kernel = distances_to_kernel(squared, self.gamma_)
+            for _, piece in pieces_of(squared):
+                distances_to_kernel(piece, self.gamma_)
+        kernel = squared
         k = self.n_components
         return embed_kernel(
             kernel, self._landmarks, k, data, centre=self.center, landmark_rank=4 * k + 50

@@ -7,6 +7,7 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.ops.candidates import ROUNDING, product_blocks
 from gpu_dr.ops.kernel_matrix import gram_to_squared_distances
 from gpu_dr.ops.large_gram import resident_rows
+from gpu_dr.ops.lower_bands import pieces_of
 from gpu_dr.ops.pair_distances import pair_squared_distances
 from gpu_dr.ops.snapshots import Snapshots
 from gpu_dr.ops.streamed_distances import streamed_distances
@@ -25,11 +26,13 @@ def too_rough(squared: np.ndarray, rounding: np.ndarray, eps: float) -> np.ndarr
     return rounding > (5e-5 if eps > 1e-10 else 1e-10) * squared
 
 
-def all_squared_distances(points: Snapshots) -> Array:
+def all_squared_distances(points: Snapshots, half: bool = False) -> Array:
     """The (n, n) matrix, good to rounding of the norms. It takes the Gram matrix's place."""
-    gram = points.take_gram()
+    gram = points.take_gram(half)
     norms = gram.diagonal().astype(np.float64)
-    return gram_to_squared_distances(gram, norms, norms)
+    for rows, piece in pieces_of(gram):
+        gram_to_squared_distances(piece, norms[rows], norms[: rows.stop])
+    return gram
 
 
 def squared_distances_between(queries: Snapshots, points: Snapshots) -> Array:

@@ -12,6 +12,7 @@ from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, single_threaded_blas, spans, thread_count
 from gpu_dr.errors import ConvergenceError
+from gpu_dr.ops.lower_bands import LowerBands
 from gpu_dr.ops.thin_products import times_transposed
 
 # Takes float64 rows (b, n), and gives each multiplied by the matrix, in float64.
@@ -50,6 +51,8 @@ def matrix_operator(matrix: Array, factor: float = 1.0) -> Operator:
 
     def apply(vectors: Array) -> Array:
         vectors = (factor * vectors).astype(matrix.dtype)
+        if isinstance(matrix, LowerBands):
+            return matrix.times(vectors)
         if is_on_gpu(matrix) or matrix.size < 2**20:
             return (vectors @ matrix).astype(np.float64)
         bands = spans(len(matrix), -(-len(matrix) // thread_count()))
@@ -110,6 +113,7 @@ def matrix_eigenpairs(
         except ConvergenceError:
             if not dense_fits:
                 raise
+    matrix = matrix.whole() if isinstance(matrix, LowerBands) else matrix
     return dense_eigenpairs(factor * (double_centre(matrix) if centre else matrix), k)
 
 

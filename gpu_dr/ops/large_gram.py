@@ -10,6 +10,7 @@ from gpu_dr.backend.passes import Part, map_reduce
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import even_spans, map_parallel, spans, thread_count
 from gpu_dr.io.stack import Stack
+from gpu_dr.ops.lower_bands import LowerBands
 from gpu_dr.ops.raw_products import RawProducts, in_bytes
 from gpu_dr.ops.staging import WORKER_BLOCK_BYTES, as_read, block_bytes, cut
 from gpu_dr.ops.tiles import Centring
@@ -18,13 +19,17 @@ Square = tuple[slice, slice]
 _SIDE_ON_CPU, _SIDE_ON_WORKERS, _SIDE_ON_GPU = 2048, 4096, 8192
 
 
-def large_gram(stack: Stack, centring: Centring, device: Device, dtype: np.dtype) -> Array:
+def large_gram(
+    stack: Stack, centring: Centring, device: Device, dtype: np.dtype, half: bool
+) -> Array:
+    """With `half`, a matrix of many bands on the CPU comes as `LowerBands`."""
     n, p = len(stack), stack.n_points
-    gram = device.xp.zeros((n, n), dtype)
     side = _SIDE_ON_GPU if device.is_gpu else min(_SIDE_ON_CPU, max(256, -(-n // thread_count())))
     side = _SIDE_ON_WORKERS if stack.cluster else side
     side = max(1, min(side, int((block_bytes(device) / 8) ** 0.5)))
     bands = even_spans(n, side)
+    half = half and not device.is_gpu and n > 2 * _SIDE_ON_CPU
+    gram = LowerBands(bands, dtype) if half else device.xp.zeros((n, n), dtype)
     # The squares on the diagonal cost half, so they go last to even out the cores.
     squares = [(a, b) for i, a in enumerate(bands) for b in bands[:i]] + [(a, a) for a in bands]
     products = RawProducts(centring, 2 * side, in_bytes(stack, centring, device))
@@ -49,7 +54,8 @@ def large_gram(stack: Stack, centring: Centring, device: Device, dtype: np.dtype
             add(Part(slice(0, n), slice(0, p), "points"), rows)
         else:  # threads read ahead while all cores share the products of one block
             map_reduce("read", as_read, stack.read, cut(stack, device, "points"), device, add)
-        list(run(mirror, squares[: -len(bands)]))
+        if not half:
+            list(run(mirror, squares[: -len(bands)]))
     return gram
 
 
@@ -82,7 +88,7 @@ def _add_on_workers(
         ]
 
     def collect(part: Part, piece: Array) -> None:
-        gram[at[part.frames.start]] += piece
+        gram[at[part.frames.start]][...] += piece
 
     function = partial(_square_of, products, at, gram.dtype)
     map_reduce("squares", function, stack[np.concatenate(frames)].read, parts, device, collect)

@@ -47,10 +47,12 @@ def nearest_neighbours(
                 points.cache["search"] = plan
         search = points.cache.get("search") or FullProducts(points)
         squared, indices = np.empty((asking.n, k)), np.empty((asking.n, k), np.int64)
+        at_hand = points.stack.source.in_memory and not points.device.is_gpu
+        most_bytes = 2**26 if at_hand else 2**29  # on disk, each batch is another pass
         others = points.n - (queries is None)
         open_rows, m = np.arange(asking.n), min(k + search.surplus, others)
         while len(open_rows):
-            step = min(points.device.memory_limit // 4, 2**29) // (_BYTES_A_CANDIDATE * m)
+            step = min(points.device.memory_limit // 4, most_bytes) // (_BYTES_A_CANDIDATE * m)
             settled = np.empty(len(open_rows), bool)
             for span in spans(len(open_rows), step):
                 rows = open_rows[span]

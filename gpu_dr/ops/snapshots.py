@@ -164,18 +164,15 @@ class Snapshots:
 
     def gram(self) -> Array:
         """All inner products. Do not write to it; see `take_gram`."""
-        while "gram" not in self.cache:
-            gram = self._new_gram()
-            if self._accept(to_host(gram.diagonal()).astype(np.float64)):
-                self.cache["gram"] = gram
-            del gram
+        if "gram" not in self.cache:
+            self.cache["gram"] = self._sound_gram(half=False)
         return self.cache["gram"]
 
-    def take_gram(self) -> Array:
-        """A Gram matrix that the caller may overwrite."""
-        gram = self.gram()
-        self.release_gram()
-        return gram.copy() if self.shared else gram
+    def take_gram(self, half: bool = False) -> Array:
+        """A Gram matrix that the caller may overwrite; with `half`, perhaps as `LowerBands`."""
+        if self.shared:
+            return self.gram().copy()
+        return self.cache.pop("gram") if "gram" in self.cache else self._sound_gram(half)
 
     def release_gram(self) -> None:
         if not self.shared:
@@ -259,14 +256,21 @@ class Snapshots:
         scale = None if weights is None else self.device.put(np.sqrt(weights), self.dtype)
         return Centring(self.device.put(self.space.reference), scale, self.dtype)
 
-    def _new_gram(self) -> Array:
+    def _sound_gram(self, half: bool) -> Array:
+        while True:
+            gram = self._new_gram(half)
+            if self._accept(to_host(gram.diagonal()).astype(np.float64)):
+                return gram
+            del gram
+
+    def _new_gram(self, half: bool) -> Array:
         stack, centring, device = self.stack, self.centring(), self.device
         if self.n <= SMALL_GRAM and not in_bytes(stack, centring, device):
             if (exact := byte_gram(stack, centring, device)) is not None:
                 return exact
             if 8 * self.n**2 <= block_bytes(device):
                 return self._pass("Gram matrix", tile_products.gram, self.n, "frames", "points", 1)
-        return large_gram(stack, centring, device, self.gram_dtype)
+        return large_gram(stack, centring, device, self.gram_dtype, half)
 
     def _pass(
         self,

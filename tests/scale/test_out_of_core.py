@@ -73,7 +73,6 @@ def test_ten_times_the_budget(method, record, monkeypatch):
     assert_close(model.embedding_, expected.embedding_, 1e-3)
     with peak_under(budget + FIXED_BUFFERS):
         encoded = model.encode(dr.Stack(source))
-    assert source.passes() < 12
     assert_close(encoded, z, 1e-3)
     with peak_under(budget + FIXED_BUFFERS):
         decoded = model.decode(expected.embedding_, lazy=True)[:3].read()
@@ -85,8 +84,11 @@ def test_passes_where_noise_leaves_few_distances_in_doubt(method, tmp_path):
     x = sheet(130, (140, 160), noise=1).astype("f4")
     x.tofile(tmp_path / "x.raw")
     source = Counted(tmp_path / "x.raw", 0, x.shape, x.dtype)
-    make(method, memory_limit=x.nbytes / 10).fit(dr.Stack(source))
+    model = make(method, memory_limit=x.nbytes / 10).fit(dr.Stack(source))
     assert source.passes() == pytest.approx(2 if method in ("POD", "MDS") else 1, abs=0.2)
+    if method in ("POD", "MDS"):
+        model.encode(dr.Stack(source))
+        assert source.passes() == 1
 
 
 @pytest.mark.parametrize("method", ["POD", "MDS", "KernelPCA", "Isomap"])
