@@ -21,6 +21,7 @@ from .methods.metrics import reconstruction_error as reconstruction_error
 from .methods.metrics import residual_variance as residual_variance
 from .methods.pod import POD as POD
 from .regimes.classifier import RegimeClassifier as RegimeClassifier
+from .regimes.cylinder import cylinder_pressure as cylinder_pressure
 from .regimes.evaluation import evaluate_regimes as evaluate_regimes
 from .report.field_plots import plot_mode as plot_mode
 from .report.field_plots import plot_reconstruction as plot_reconstruction
@@ -33,5 +34,9 @@ from .workflows.background import Background as Background
 from .workflows.background import remove_background as remove_background
 from .workflows.compression import Compression as Compression
 from .workflows.compression import compress as compress
+from .workflows.synthetic.particles import ParticleSequence as ParticleSequence
+from .workflows.synthetic.particles import background_error as background_error
+from .workflows.synthetic.wake import free_stream as free_stream
+from .workflows.synthetic.wake import transient_wake as transient_wake
 
 __version__: str

@@ -8,7 +8,7 @@
 #define FOR_LANES(i, count) _Pragma("unroll 1") for (int i = threadIdx.x; i < (count); i += 32)
 #define NEIGHBOURS 16
 
-// Explained in gpu_dr/ops/lasso_rules.py, whose KERNEL_RULES has this order.
+// Explained in gpu_dr/ops/fitting/lasso_rules.py, whose KERNEL_RULES has this order.
 struct Rules {
     double descent, shortcut, eagerness, rounding, dependent, coarse, tolerance, residual_tolerance,
         gap_tolerance, no_penalty, free_rounds, refactor_every, most_failed_checks;

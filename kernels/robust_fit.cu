@@ -1,4 +1,4 @@
-// Least squares that ignores samples far above the fit. gpu_dr/ops/robust_fit.py has the rule.
+// Least squares that ignores samples far above the fit. gpu_dr/ops/fitting/robust_fit.py has the rule.
 // variants: real=float32,float64 MOST_VECTORS=4,16
 //
 // One thread to a column, so that a warp reads consecutive addresses. The coefficients stay in

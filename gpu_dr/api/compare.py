@@ -14,7 +14,7 @@ from gpu_dr.io.output import watch_inputs
 from gpu_dr.io.stack import Stack, as_stack
 from gpu_dr.methods import checks
 from gpu_dr.methods.decoders.base import Decoder
-from gpu_dr.ops.snapshots import Snapshots, check_not_empty
+from gpu_dr.ops.data.snapshots import Snapshots, check_not_empty
 from gpu_dr.workflows.comparison.findings import Findings
 from gpu_dr.workflows.comparison.frequencies import main_frequencies
 from gpu_dr.workflows.comparison.portrait import portray

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_dr.backend.memory import format_bytes, free_host_memory
 from gpu_dr.backend.stages import stage
-from gpu_dr.io.pairs import PAIRINGS
+from gpu_dr.io.recording.pairs import PAIRINGS
 from gpu_dr.io.stack import Stack
 from gpu_dr.methods.memory import memory_needed
 

@@ -1,5 +1,5 @@
 """The public `load`."""
 
-from gpu_dr.io.load import load
+from gpu_dr.io.recording.load import load
 
 __all__ = ["load"]

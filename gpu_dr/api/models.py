@@ -5,7 +5,7 @@ from typing import Any
 
 import gpu_dr
 from gpu_dr.errors import InputError
-from gpu_dr.io.model_file import read_model
+from gpu_dr.io.stored.model_file import read_model
 
 KINDS = ("POD", "MDS", "KernelPCA", "Isomap", "LLE", "Background", "RegimeClassifier")
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.errors import InputError, OutputError
-from gpu_dr.io.csv_output import write_csv
 from gpu_dr.io.output import whole_folder
 from gpu_dr.io.stack import Stack
+from gpu_dr.io.tables.csv_output import write_csv
 from gpu_dr.methods.base import Reduction
 
 _TABLE, _PICTURE, _MODEL = "embedding.csv", "embedding.png", "model.h5"

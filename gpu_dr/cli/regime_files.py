@@ -12,10 +12,10 @@ import numpy as np
 
 from gpu_dr.api.models import load_model
 from gpu_dr.errors import InputError, warn
-from gpu_dr.io import options
-from gpu_dr.io.csv_output import write_csv
 from gpu_dr.io.output import watch_inputs
+from gpu_dr.io.recording import options
 from gpu_dr.io.stack import Stack, as_stack
+from gpu_dr.io.tables.csv_output import write_csv
 from gpu_dr.regimes.classifier import RegimeClassifier
 from gpu_dr.regimes.log_table import SUFFIXES, as_seconds
 from gpu_dr.regimes.logs import Columns, read_runs

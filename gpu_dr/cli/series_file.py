@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.table import read_table
+from gpu_dr.io.tables.table import read_table
 
 
 def read_series(path: Path, column: str | None) -> tuple[str, np.ndarray]:

@@ -7,8 +7,8 @@ from gpu_dr.errors import InputError, OutputError
 from gpu_dr.io.folder.checks import check_plan
 from gpu_dr.io.folder.plan import folder_of_files, one_file
 from gpu_dr.io.folder.writer import write_folder, write_one_file
-from gpu_dr.io.formats import family_of, suffix_of
 from gpu_dr.io.output import check_disk_space, check_output
+from gpu_dr.io.recording.formats import family_of, suffix_of
 from gpu_dr.io.stack import Stack
 
 

@@ -18,10 +18,10 @@ from gpu_dr.backend.threads import spans
 from gpu_dr.io.source import ComputedSource, Source
 from gpu_dr.io.stack import Metadata, Stack, as_array, as_stack
 from gpu_dr.methods import checks, stored_form
-from gpu_dr.ops.eigen import signs_of
-from gpu_dr.ops.snapshots import Snapshots, check_not_empty
-from gpu_dr.ops.space import Space
-from gpu_dr.ops.staging import block_bytes
+from gpu_dr.ops.data.snapshots import Snapshots, check_not_empty
+from gpu_dr.ops.data.space import Space
+from gpu_dr.ops.data.staging import block_bytes
+from gpu_dr.ops.spectral.eigen import signs_of
 
 # Takes coordinates, and which fitted snapshot each row is (or None); gives snapshots.
 Decoding = Callable[[np.ndarray, np.ndarray | None], Array]
@@ -169,7 +169,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write an HDF5 file from which `load_model` restores the model, needing no other file."""
-        from gpu_dr.io.model_file import write_model
+        from gpu_dr.io.stored.model_file import write_model
 
         check_is_fitted(self)
         inputs = vars(self).get("_input_files", ())

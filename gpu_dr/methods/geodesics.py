@@ -7,7 +7,7 @@ import scipy.sparse as sparse
 
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import Device
-from gpu_dr.ops.paths import path_lengths
+from gpu_dr.ops.geodesic.paths import path_lengths
 
 
 class Geodesics:

@@ -21,10 +21,10 @@ from gpu_dr.methods.kernel_embedding import (
 )
 from gpu_dr.methods.memory import require_matrix
 from gpu_dr.methods.nonlinear import ManifoldReduction
-from gpu_dr.ops.graph import neighbour_graph, squared_paths_through
-from gpu_dr.ops.neighbours import check_neighbour_count, nearest_neighbours
-from gpu_dr.ops.paths import path_lengths
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.geodesic.paths import path_lengths
+from gpu_dr.ops.search.graph import neighbour_graph, squared_paths_through
+from gpu_dr.ops.search.neighbours import check_neighbour_count, nearest_neighbours
 
 _BAND_ENTRIES = 2**22
 

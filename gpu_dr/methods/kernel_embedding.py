@@ -9,8 +9,8 @@ from gpu_dr.backend.arrays import Array, beside, to_host
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.methods import checks
-from gpu_dr.ops.eigen import Eigenpairs, matrix_eigenpairs, matrix_operator
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.spectral.eigen import Eigenpairs, matrix_eigenpairs, matrix_operator
 
 _BAND_ENTRIES = 2**20
 # The least eigenvalue, as a share of the uncentred matrix's size, that each precision resolves.

@@ -18,10 +18,10 @@ from gpu_dr.methods.kernel_embedding import (
 )
 from gpu_dr.methods.memory import require_matrix
 from gpu_dr.methods.nonlinear import ManifoldReduction
-from gpu_dr.ops.distances import all_squared_distances, squared_distances_between
-from gpu_dr.ops.kernel_matrix import distances_to_kernel
-from gpu_dr.ops.lower_bands import pieces_of
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.metric.distances import all_squared_distances, squared_distances_between
+from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel
+from gpu_dr.ops.products.lower_bands import pieces_of
 
 _LARGEST_EXPONENT_ERROR = 1e-4
 

@@ -14,12 +14,12 @@ from gpu_dr.methods import checks
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.memory import graph_bytes
 from gpu_dr.methods.nonlinear import ManifoldReduction
-from gpu_dr.ops.distances import exact_distances, pair_distances
-from gpu_dr.ops.graph import joining_links
-from gpu_dr.ops.local_weights import barycentre_weights
-from gpu_dr.ops.neighbours import check_neighbour_count, nearest_neighbours
-from gpu_dr.ops.snapshots import Snapshots
-from gpu_dr.ops.sparse_eigen import smallest_singular_pairs
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.metric.distances import exact_distances, pair_distances
+from gpu_dr.ops.search.graph import joining_links
+from gpu_dr.ops.search.local_weights import barycentre_weights
+from gpu_dr.ops.search.neighbours import check_neighbour_count, nearest_neighbours
+from gpu_dr.ops.spectral.sparse_eigen import smallest_singular_pairs
 
 _BYTES_A_LOCAL_ENTRY = 64
 

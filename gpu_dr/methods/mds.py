@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
-from gpu_dr.io.state_check import Numbers
+from gpu_dr.io.stored.state_check import Numbers
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Reduction
 from gpu_dr.methods.decoders.base import Decoder
@@ -15,8 +15,8 @@ from gpu_dr.methods.kernel_embedding import check_landmarks, choose_landmarks, p
 from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.methods.nonlinear import ManifoldReduction
 from gpu_dr.methods.pod import project
-from gpu_dr.ops.principal import SecondMoments
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.spectral.principal import SecondMoments
 
 
 class MDS(ManifoldReduction):

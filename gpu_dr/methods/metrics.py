@@ -12,9 +12,9 @@ from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.source import ComputedSource
 from gpu_dr.io.stack import Stack, as_stack
-from gpu_dr.ops.principal import SecondMoments
-from gpu_dr.ops.snapshots import Snapshots
-from gpu_dr.ops.staging import block_bytes
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.data.staging import block_bytes
+from gpu_dr.ops.spectral.principal import SecondMoments
 
 _MOST_ENTRIES = 4e8  # of the geodesic matrix, before its rows are sampled
 _CACHE_ENTRIES, _GPU_ENTRIES = 2**16, 2**22

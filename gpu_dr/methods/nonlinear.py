@@ -12,16 +12,16 @@ from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.source import ArraySource, Source
 from gpu_dr.io.stack import Stack
-from gpu_dr.io.state_check import require
+from gpu_dr.io.stored.state_check import require
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.selection import DECODERS, candidates_for, choose_decoder
 from gpu_dr.methods.decoders.synthesis import Synthesis
-from gpu_dr.ops.candidates import is_wide
-from gpu_dr.ops.large_gram import resident_rows
-from gpu_dr.ops.snapshots import Snapshots
-from gpu_dr.ops.staging import read_whole
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.data.staging import read_whole
+from gpu_dr.ops.products.large_gram import resident_rows
+from gpu_dr.ops.search.candidates import is_wide
 
 
 class Unchanged:

@@ -11,15 +11,15 @@ from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.errors import InputError
 from gpu_dr.io.stack import Stack, as_stack
-from gpu_dr.io.state_check import Numbers
+from gpu_dr.io.stored.state_check import Numbers
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.memory import modes_bytes
-from gpu_dr.ops.eigen import Eigenpairs, dense_is_faster
-from gpu_dr.ops.incremental import joined_components
-from gpu_dr.ops.principal import PrincipalComponents, SecondMoments
-from gpu_dr.ops.snapshots import Snapshots
-from gpu_dr.ops.space import Space
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.data.space import Space
+from gpu_dr.ops.spectral.eigen import Eigenpairs, dense_is_faster
+from gpu_dr.ops.spectral.incremental import joined_components
+from gpu_dr.ops.spectral.principal import PrincipalComponents, SecondMoments
 
 _SPARE_MODES = 20
 

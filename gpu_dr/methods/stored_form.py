@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.io.stack import Metadata, Stack
-from gpu_dr.io.state_check import Numbers, check_metadata, check_state, require
+from gpu_dr.io.stored.state_check import Numbers, check_metadata, check_state, require
 
 _PRECISIONS = {"float32", "float64"}
 _SPACE = {

@@ -10,16 +10,16 @@ from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.stack import as_array, as_stack
-from gpu_dr.ops.candidates import ROUNDING
-from gpu_dr.ops.distances import all_squared_distances, exact_distances
-from gpu_dr.ops.eigen import Eigenpairs, krylov_eigenpairs, matrix_eigenpairs, signs_of
-from gpu_dr.ops.kernel_matrix import distances_to_kernel
-from gpu_dr.ops.lanczos import largest_with_arpack
-from gpu_dr.ops.neighbours import check_neighbour_count, nearest_neighbours
-from gpu_dr.ops.rapids_distances import distances_with_cuvs
-from gpu_dr.ops.rapids_eigen import largest_with_pylibraft
-from gpu_dr.ops.snapshots import Snapshots, check_not_empty
-from gpu_dr.ops.sparse_eigen import smallest_eigenpairs
+from gpu_dr.ops.data.snapshots import Snapshots, check_not_empty
+from gpu_dr.ops.gpu.rapids_distances import distances_with_cuvs
+from gpu_dr.ops.gpu.rapids_eigen import largest_with_pylibraft
+from gpu_dr.ops.metric.distances import all_squared_distances, exact_distances
+from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel
+from gpu_dr.ops.search.candidates import ROUNDING
+from gpu_dr.ops.search.neighbours import check_neighbour_count, nearest_neighbours
+from gpu_dr.ops.spectral.eigen import Eigenpairs, krylov_eigenpairs, matrix_eigenpairs, signs_of
+from gpu_dr.ops.spectral.lanczos import largest_with_arpack
+from gpu_dr.ops.spectral.sparse_eigen import smallest_eigenpairs
 
 _BAND_ENTRIES = 2**20
 

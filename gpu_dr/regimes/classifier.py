@@ -13,7 +13,7 @@ from gpu_dr.backend.device import select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.stack import Metadata
-from gpu_dr.io.state_check import check_metadata, check_state, require
+from gpu_dr.io.stored.state_check import check_metadata, check_state, require
 from gpu_dr.regimes.engine import METHODS, Engine
 from gpu_dr.regimes.library import Run, check_n_modes, learn_run, level_and_spreads, usable_points
 from gpu_dr.regimes.placement import propose_sensors
@@ -219,7 +219,7 @@ class RegimeClassifier:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the library to an HDF5 file, which `load_model` opens."""
-        from gpu_dr.io.model_file import write_model
+        from gpu_dr.io.stored.model_file import write_model
 
         self._check_fitted()
         state = {

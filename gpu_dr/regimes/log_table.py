@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.table import read_table
+from gpu_dr.io.tables.table import read_table
 from gpu_dr.regimes.queries import plain
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".log", ".lvm")

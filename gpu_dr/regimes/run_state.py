@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.io.state_check import Numbers, check_state, require
+from gpu_dr.io.stored.state_check import Numbers, check_state, require
 from gpu_dr.regimes.broadband import Broadband
 from gpu_dr.regimes.library import LARGEST_VALUE, Run
 from gpu_dr.regimes.records import STEP_RANGE

@@ -14,8 +14,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gpu_dr.io.csv_output import write_csv
 from gpu_dr.io.output import whole_folder
+from gpu_dr.io.tables.csv_output import write_csv
 
 PAGE_NAME = "report.html"
 _DPI = 130

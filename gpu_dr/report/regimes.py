@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from gpu_dr.io.csv_output import write_csv
+from gpu_dr.io.tables.csv_output import write_csv
 from gpu_dr.regimes.evaluation import Evaluation
 from gpu_dr.report.figure_file import save_figure
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpu_dr as dr
 from gpu_dr.errors import InputError, MemoryLimitError
-from gpu_dr.io.model_file import read_model, write_model
 from gpu_dr.io.stack import Metadata, Stack, as_stack
+from gpu_dr.io.stored.model_file import read_model, write_model
 from gpu_dr.workflows.synthetic.particles import background_error
 
 

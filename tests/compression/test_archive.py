@@ -11,7 +11,7 @@ from gpu_dr.errors import InputError
 from gpu_dr.io.archive import blocks, check_archive, is_archive, open_archive
 from gpu_dr.io.archive.levels import Levels, decode_levels, encode_levels
 from gpu_dr.io.archive.transform import Tiling
-from gpu_dr.io.model_file import write_model
+from gpu_dr.io.stored.model_file import write_model
 from gpu_dr.workflows.compression import compress
 from tests.stored.forgery import forge_archive, pack_header, pieces_of, unpack_header
 

@@ -4,7 +4,7 @@ import tifffile
 
 from gpu_dr.api.load import load
 from gpu_dr.errors import InputError
-from gpu_dr.io.coordinates import read_coordinates
+from gpu_dr.io.tables.coordinates import read_coordinates
 from gpu_dr.workflows.synthetic.particles import particle_images
 
 

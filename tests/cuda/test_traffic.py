@@ -8,15 +8,15 @@ from sklearn.neighbors import kneighbors_graph
 
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.kernel_source import KERNEL_FOLDER
-from gpu_dr.ops.batched_lasso import lasso
-from gpu_dr.ops.convert import convert_and_centre
-from gpu_dr.ops.kernel_matrix import distances_to_kernel, gram_to_squared_distances
-from gpu_dr.ops.local_weights import barycentre_weights, combine_rows
-from gpu_dr.ops.mode_sums_kernel import store_less_modes
-from gpu_dr.ops.pair_distances import pair_squared_distances
-from gpu_dr.ops.paths import path_lengths
-from gpu_dr.ops.robust_fit import robust_fit
-from gpu_dr.ops.topk import smallest_k
+from gpu_dr.ops.data.convert import convert_and_centre
+from gpu_dr.ops.fitting.batched_lasso import lasso
+from gpu_dr.ops.fitting.mode_sums_kernel import store_less_modes
+from gpu_dr.ops.fitting.robust_fit import robust_fit
+from gpu_dr.ops.geodesic.paths import path_lengths
+from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel, gram_to_squared_distances
+from gpu_dr.ops.metric.pair_distances import pair_squared_distances
+from gpu_dr.ops.search.local_weights import barycentre_weights, combine_rows
+from gpu_dr.ops.search.topk import smallest_k
 
 SOME = np.arange(16)
 

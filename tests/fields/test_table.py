@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gpu_dr.errors import InputError, OutputError
-from gpu_dr.io.csv_output import write_csv
-from gpu_dr.io.table import read_table
+from gpu_dr.io.tables.csv_output import write_csv
+from gpu_dr.io.tables.table import read_table
 from tests.fields.table_files import CLEAN, LABELS, NAMES, PRESSURES, SAVED_AS, TIMES
 
 

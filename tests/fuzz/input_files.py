@@ -28,7 +28,7 @@ CIHX = (
 
 def read_stack(path):
     """As a worker would: after pickling, in whole snapshots and in ranges of points."""
-    from gpu_dr.io.load import load
+    from gpu_dr.io.recording.load import load
 
     stack = pickle.loads(pickle.dumps(load(path)))
     assert stack[0].shape == stack.shape[1:]
@@ -78,7 +78,7 @@ def read_text_field(path):
 
 
 def read_log(path):
-    from gpu_dr.io.table import read_table
+    from gpu_dr.io.tables.table import read_table
 
     table = read_table(path, text_columns=["label"])
     assert {len(column) for column in table.columns} == {len(table)}

@@ -65,7 +65,7 @@ def read_archive(path):
 
 @functools.cache
 def state_of(name):
-    from gpu_dr.io.model_file import read_model
+    from gpu_dr.io.stored.model_file import read_model
     from tests.stored import samples
 
     folder = tempfile.TemporaryDirectory()  # kept as long as the state, which may refer to it
@@ -87,7 +87,7 @@ def model_seeds(family, _):
 
 def seal_model(family, data):
     """The first byte picks a sample, and each four more a place in it and a change."""
-    from gpu_dr.io.model_file import write_model
+    from gpu_dr.io.stored.model_file import write_model
     from tests.stored.forgery import changed, places
 
     if data.startswith(HDF5) or not data:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.load import load
+from gpu_dr.io.recording.load import load
 
 
 @pytest.fixture

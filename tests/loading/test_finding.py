@@ -4,8 +4,8 @@ import tifffile
 
 from gpu_dr.errors import GpuDrWarning, InputError
 from gpu_dr.io import images
-from gpu_dr.io.load import load
-from gpu_dr.io.naming import natural_order
+from gpu_dr.io.recording.load import load
+from gpu_dr.io.recording.naming import natural_order
 
 pytestmark = pytest.mark.filterwarnings("error::gpu_dr.errors.GpuDrWarning")
 

@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 from gpu_dr.errors import GpuDrWarning, InputError
-from gpu_dr.io.load import load
+from gpu_dr.io.recording.load import load
 from tests.loading.image_files import (
     WRITERS,
     packed,

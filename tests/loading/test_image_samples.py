@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gpu_dr.io.load import load
+from gpu_dr.io.recording.load import load
 
 # The cine keeps every 10th frame, as its time stamps confirm, and the beam every 2500th.
 SAMPLES = [

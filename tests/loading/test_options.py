@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from gpu_dr.errors import InputError, OutputError
-from gpu_dr.io.load import load
+from gpu_dr.io.recording.load import load
 
 
 @pytest.fixture

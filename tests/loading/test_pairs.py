@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_dr.errors import GpuDrWarning, InputError
-from gpu_dr.io.load import load
+from gpu_dr.io.recording.load import load
 
 pytestmark = pytest.mark.filterwarnings("error::gpu_dr.errors.GpuDrWarning")
 

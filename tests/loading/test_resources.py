@@ -9,7 +9,7 @@ import pytest
 
 from gpu_dr.errors import InputError
 from gpu_dr.io import limits
-from gpu_dr.io.load import load
+from gpu_dr.io.recording.load import load
 from tests.fields import container_files, text_files, vc7_files
 from tests.loading import image_files
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from gpu_dr.backend.device import select_device
 from gpu_dr.io.stack import as_stack
 from gpu_dr.ops import twins
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (4, 2048), (7, 40_001), (30, 4100)])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpu_dr.ops.byte_products import byte_products
+from gpu_dr.ops.products.byte_products import byte_products
 
 
 @pytest.mark.parametrize(("m", "n", "p"), [(1, 1, 1), (15, 16, 33), (37, 5, 1000)])

@@ -4,8 +4,8 @@ from sklearn.decomposition import KernelPCA
 
 import gpu_dr as dr
 from gpu_dr.backend.threads import spans
-from gpu_dr.ops import large_gram
-from gpu_dr.ops.lower_bands import LowerBands
+from gpu_dr.ops.products import large_gram
+from gpu_dr.ops.products.lower_bands import LowerBands
 from tests.methods.cases import assert_close, flat, sheet, signs_between
 
 

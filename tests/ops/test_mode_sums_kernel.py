@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpu_dr.ops.mode_sums_kernel import store_less_modes
+from gpu_dr.ops.fitting.mode_sums_kernel import store_less_modes
 
 
 @pytest.mark.parametrize("has_images", [True, False])

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from gpu_dr.backend.arrays import to_host
-from gpu_dr.ops.pair_distances import pair_squared_distances
+from gpu_dr.ops.metric.pair_distances import pair_squared_distances
 
 
 def check(engine, queries, points, rtol):

@@ -13,9 +13,9 @@ import gpu_dr as dr
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.stages import listening
 from gpu_dr.errors import DeviceError, InputError
-from gpu_dr.ops import rapids, rapids_neighbours
-from gpu_dr.ops.nearest import PointIndex
-from gpu_dr.ops.rapids_eigen import largest_with_pylibraft
+from gpu_dr.ops.gpu import rapids, rapids_neighbours
+from gpu_dr.ops.gpu.rapids_eigen import largest_with_pylibraft
+from gpu_dr.ops.search.nearest import PointIndex
 from tests.cuda import gpu as the_gpu
 
 

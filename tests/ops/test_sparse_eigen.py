@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn.manifold._locally_linear import barycenter_kneighbors_graph
 
 from gpu_dr.backend.device import select_device
-from gpu_dr.ops import sparse_eigen, sparse_factors, twins
+from gpu_dr.ops import twins
+from gpu_dr.ops.spectral import sparse_eigen, sparse_factors
 
 
 def residual_matrix(points, k=8):

@@ -5,7 +5,7 @@ import pytest
 
 import gpu_dr as dr
 from gpu_dr.errors import GpuDrWarning, InputError
-from gpu_dr.io.model_file import read_model, write_model
+from gpu_dr.io.stored.model_file import read_model, write_model
 
 METHODS = ["phase", "gaussian", "lasso"]
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import gpu_dr as dr
 from gpu_dr.io.raw import RawSource
-from gpu_dr.io.series import FileSeries
+from gpu_dr.io.recording.series import FileSeries
 from gpu_dr.workflows.synthetic.particles import ParticleSequence
 from tests.cuda import gpu as the_gpu
 from tests.methods.cases import assert_close, every_method, make, sheet

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import gpu_dr as dr
-from gpu_dr.io.model_file import VERSION
 from gpu_dr.io.source import ArraySource
 from gpu_dr.io.stack import Metadata
+from gpu_dr.io.stored.model_file import VERSION
 
 HERE = Path(__file__).parent
 REDUCTIONS = ("pod", "mds", "kpca", "isomap", "isomap_landmarks", "lle")

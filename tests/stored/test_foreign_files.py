@@ -12,9 +12,9 @@ import pytest
 
 import gpu_dr as dr
 from gpu_dr.errors import InputError
-from gpu_dr.io.model_file import read_model, write_model
 from gpu_dr.io.source import ArraySource
 from gpu_dr.io.stack import Metadata
+from gpu_dr.io.stored.model_file import read_model, write_model
 from tests.stored import samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")

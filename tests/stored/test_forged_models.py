@@ -5,7 +5,7 @@ import pytest
 
 import gpu_dr as dr
 from gpu_dr.errors import InputError
-from gpu_dr.io.model_file import write_model
+from gpu_dr.io.stored.model_file import write_model
 from tests.fuzz.driver import outcome
 from tests.fuzz.stored_files import TARGETS, state_of
 from tests.stored import samples

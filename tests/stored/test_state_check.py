@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gpu_dr.io.state_check import Numbers, check_state
+from gpu_dr.io.stored.state_check import Numbers, check_state
 
 FORM = {
     "z": Numbers("f", "n 2"),

@@ -35,8 +35,8 @@ def command(
 ) -> None:
     """Turn an archive, or a model and coordinates, back into files."""
     from gpu_dr.io.archive import check_archive, open_archive
-    from gpu_dr.io.options import chosen_frames
     from gpu_dr.io.output import blaming_changes, check_output
+    from gpu_dr.io.recording.options import chosen_frames
 
     if check:
         if output or coordinates or frames:
@@ -65,8 +65,8 @@ def _from_model(path: Path, table: Path, device: str, memory_limit: float | None
     from dataclasses import replace
 
     from gpu_dr.api.models import load_model
-    from gpu_dr.io.coordinates import read_coordinates
     from gpu_dr.io.stack import Stack
+    from gpu_dr.io.tables.coordinates import read_coordinates
 
     model = load_model(path, device=device, memory_limit=memory_limit)
     if not hasattr(model, "decode"):

@@ -15,7 +15,7 @@ def command() -> None:
     from gpu_dr.backend import cuda, first_use
     from gpu_dr.backend.device import select_device
     from gpu_dr.backend.memory import format_bytes
-    from gpu_dr.ops import rapids
+    from gpu_dr.ops.gpu import rapids
 
     for label, text in _installed():
         _show(label, text)

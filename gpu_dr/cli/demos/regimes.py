@@ -28,7 +28,7 @@ def _run(folder: Path, device: str, memory_limit: float | None) -> None:
     import numpy as np
 
     from gpu_dr.cli.regime_text import describe_evaluation
-    from gpu_dr.io.csv_output import write_csv
+    from gpu_dr.io.tables.csv_output import write_csv
     from gpu_dr.regimes.classifier import RegimeClassifier
     from gpu_dr.regimes.cylinder import cylinder_pressure
     from gpu_dr.regimes.evaluation import evaluate_regimes

@@ -13,7 +13,13 @@ import numpy as np
 import xxhash
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.own_file import FRAME_BYTES, is_marked, lay_out_own_file, open_own_file, own_array
+from gpu_dr.io.stored.own_file import (
+    FRAME_BYTES,
+    is_marked,
+    lay_out_own_file,
+    open_own_file,
+    own_array,
+)
 
 VERSION = 1
 _COPY_BYTES = 2**18

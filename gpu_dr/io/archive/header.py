@@ -10,7 +10,7 @@ import numpy as np
 from gpu_dr.io.archive.deflate import deflate, inflate
 from gpu_dr.io.archive.layout import Layout
 from gpu_dr.io.stack import Metadata
-from gpu_dr.io.state_check import check_metadata
+from gpu_dr.io.stored.state_check import check_metadata
 
 _MAX_BYTES = 2**25
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_dr.io.archive.transform import Tiling
-from gpu_dr.io.own_file import DTYPES
+from gpu_dr.io.stored.own_file import DTYPES
 
 MAX_POINTS = 2**28
 MAX_CHUNK = 256

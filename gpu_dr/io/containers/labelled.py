@@ -10,8 +10,8 @@ import numpy as np
 from gpu_dr.errors import InputError
 from gpu_dr.io.containers.catalog import Catalog, Entry
 from gpu_dr.io.containers.snapshots import snapshots_from
-from gpu_dr.io.description import axis_names, notes
 from gpu_dr.io.stack import Stack
+from gpu_dr.io.stored.description import axis_names, notes
 
 
 @dataclass

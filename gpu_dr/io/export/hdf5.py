@@ -5,9 +5,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from gpu_dr.io.description import axis_names, notes
 from gpu_dr.io.export.contents import Contents, saved_blocks
-from gpu_dr.io.hdf5_frame import hdf5_frame, reserve
+from gpu_dr.io.stored.description import axis_names, notes
+from gpu_dr.io.stored.hdf5_frame import hdf5_frame, reserve
 
 
 def write(contents: Contents, path: Path) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from gpu_dr.io.description import notes
 from gpu_dr.io.export.contents import Contents, saved_blocks
-from gpu_dr.io.hdf5_frame import hdf5_frame, reserve
 from gpu_dr.io.stack import Stack
+from gpu_dr.io.stored.description import notes
+from gpu_dr.io.stored.hdf5_frame import hdf5_frame, reserve
 
 # Version 5 opens everywhere, but is written from memory. Larger contents stream to version 7.3.
 LARGEST_V5_BYTES = 2**27

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from gpu_dr.io.containers.npy import NOTE_MARK
-from gpu_dr.io.description import notes
 from gpu_dr.io.export.contents import Contents, saved_blocks
+from gpu_dr.io.stored.description import notes
 
 
 def write(contents: Contents, path: Path) -> None:

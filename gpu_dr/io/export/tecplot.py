@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gpu_dr.io.description import notes
 from gpu_dr.io.export.contents import Contents, saved_blocks
+from gpu_dr.io.stored.description import notes
 
 _BYTES_PER_NUMBER = 14
 _SERIES_VARIABLES = ("index", "value")

@@ -16,8 +16,8 @@ from gpu_dr.io.fields.tecplot_header import Zones, zones_of
 from gpu_dr.io.limits import check_piece
 from gpu_dr.io.spacing import even_step, usable_step
 from gpu_dr.io.stack import Kind, Metadata
-from gpu_dr.io.table import read_delimited, to_text
-from gpu_dr.io.table_layout import NUMBER
+from gpu_dr.io.tables.table import read_delimited, to_text
+from gpu_dr.io.tables.table_layout import NUMBER
 
 _ONE_TO_A_LINE = bytes.maketrans(b' \t\r,;"', b"\n" * 6)
 _WITH_DECIMAL_COMMAS = bytes.maketrans(b' \t\r;",', b"\n" * 5 + b".")

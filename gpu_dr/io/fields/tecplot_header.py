@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpu_dr.errors import InputError
 from gpu_dr.io.fields.columns import roles_of
-from gpu_dr.io.table import to_text
+from gpu_dr.io.tables.table import to_text
 
 _OPENING = re.compile(
     rb'\bVARIABLES"?\s*=|\bZONE\s+"?(?:[TIJKNEFC]|DT|NODES|ZONETYPE|DATAPACKING|SOLUTIONTIME|'

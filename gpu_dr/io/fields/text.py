@@ -11,7 +11,7 @@ from gpu_dr.io.fields.assemble import assemble, check_count
 from gpu_dr.io.fields.columns import Roles, names_a_position, roles_of, tidy_unit
 from gpu_dr.io.fields.field import Field, NotAFieldError
 from gpu_dr.io.limits import read_whole
-from gpu_dr.io.table import NotATableError, Table, parse_table
+from gpu_dr.io.tables.table import NotATableError, Table, parse_table
 
 _DAVIS = re.compile(
     r"#\s*DaVis\s+\S+\s+([23])[DC][-\w ]*?vector\S*(?: field)?\s+\d+\s+(\d+)\s+(\d+)(.*)", re.I

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io import davis
+from gpu_dr.io.davis_files import davis
 from gpu_dr.io.fields.field import Field
 from gpu_dr.io.fields.grid import rising
 from gpu_dr.io.limits import read_whole

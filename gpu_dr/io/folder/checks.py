@@ -6,10 +6,10 @@ from pathlib import Path
 from gpu_dr.errors import OutputError
 from gpu_dr.io.folder.journal import JOURNAL_NAME
 from gpu_dr.io.folder.plan import Plan
-from gpu_dr.io.formats import suffix_of
 from gpu_dr.io.images import SUFFIXES
-from gpu_dr.io.naming import some_names
 from gpu_dr.io.output import check_disk_space, check_output
+from gpu_dr.io.recording.formats import suffix_of
+from gpu_dr.io.recording.naming import some_names
 from gpu_dr.io.stack import Stack
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from gpu_dr.errors import OutputError
-from gpu_dr.io.formats import suffix_of
+from gpu_dr.io.davis_files.lavision import lavision
 from gpu_dr.io.images import VIDEO_SUFFIXES, open_images
 from gpu_dr.io.images.writing import can_hold, is_copy_of
-from gpu_dr.io.lavision import lavision
 from gpu_dr.io.origin import Origin
+from gpu_dr.io.recording.formats import suffix_of
 from gpu_dr.io.stack import Stack
 
 

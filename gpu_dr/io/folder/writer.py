@@ -18,11 +18,9 @@ from gpu_dr.errors import OutputError, warn
 from gpu_dr.io.folder.checks import check_neighbours, check_plan
 from gpu_dr.io.folder.journal import JOURNAL_NAME, Journal
 from gpu_dr.io.folder.plan import ImageFile, Plan, folder_of_files
-from gpu_dr.io.formats import suffix_of
 from gpu_dr.io.images import open_images
 from gpu_dr.io.images.photron import HEADER_SUFFIXES, file_beside
 from gpu_dr.io.images.writing import write_images
-from gpu_dr.io.naming import some_names
 from gpu_dr.io.output import (
     blaming_changes,
     check_disk_space,
@@ -34,6 +32,8 @@ from gpu_dr.io.output import (
     whole_file,
     whole_file_in_locked_folder,
 )
+from gpu_dr.io.recording.formats import suffix_of
+from gpu_dr.io.recording.naming import some_names
 from gpu_dr.io.stack import Stack
 
 _BLOCK_BYTES = 2**24

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io import davis
 from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim, reading
+from gpu_dr.io.davis_files import davis
+from gpu_dr.io.davis_files.lavision import lavision
 from gpu_dr.io.images.stored import Layout, StoredFrames
-from gpu_dr.io.lavision import lavision
 from gpu_dr.io.limits import check_expansion, read_whole
 from gpu_dr.io.source import FillingSource
 from gpu_dr.io.stack import Metadata, Stack

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from gpu_dr.backend.device import Device
 from gpu_dr.methods import checks
 from gpu_dr.methods.decoders.validation import Validation
-from gpu_dr.ops.local_weights import combine_rows
+from gpu_dr.ops.search.local_weights import combine_rows
 
 
 @dataclass(frozen=True)

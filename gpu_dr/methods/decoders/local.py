@@ -12,9 +12,9 @@ from gpu_dr.methods import checks
 from gpu_dr.methods.decoders import guard
 from gpu_dr.methods.decoders.base import Decoder, Mixture
 from gpu_dr.methods.decoders.validation import Validation
-from gpu_dr.ops.local_weights import barycentre_weights, combine_rows
-from gpu_dr.ops.nearest import PointIndex, without_self
-from gpu_dr.ops.neighbours import check_neighbour_count
+from gpu_dr.ops.search.local_weights import barycentre_weights, combine_rows
+from gpu_dr.ops.search.nearest import PointIndex, without_self
+from gpu_dr.ops.search.neighbours import check_neighbour_count
 
 _LOCAL_ENTRIES = 2**22
 _LEAST_REG_IN_COORDINATES = 1e-4  # below it, the smaller system loses digits

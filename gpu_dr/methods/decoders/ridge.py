@@ -12,7 +12,7 @@ from gpu_dr.methods.decoders import guard
 from gpu_dr.methods.decoders.base import Decoder, Mixture
 from gpu_dr.methods.decoders.local import nearest_others
 from gpu_dr.methods.decoders.validation import Validation
-from gpu_dr.ops.nearest import PointIndex
+from gpu_dr.ops.search.nearest import PointIndex
 
 _SHARPNESSES = (0.03, 0.15, 0.6, 3.0, 15.0, 75.0)  # gamma times the coordinates' total variance
 _ALPHAS = (1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 0.5, 3.0, 100.0)

@@ -11,7 +11,7 @@ from gpu_dr.methods.decoders.guard import gain_limit
 from gpu_dr.methods.decoders.local import NeighborDecoder, TaylorDecoder
 from gpu_dr.methods.decoders.ridge import KernelRidgeDecoder, LinearDecoder
 from gpu_dr.methods.decoders.validation import Validation
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
 
 DECODERS: dict[str, type[Decoder]] = {
     kind.name: kind for kind in (NeighborDecoder, TaylorDecoder, KernelRidgeDecoder, LinearDecoder)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array
 from gpu_dr.methods.decoders.base import Decoder
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
 
 
 class Synthesis:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_dr.backend.jit import compiled
 from gpu_dr.ops.cpu.lanes import LANE_BYTES, add, lesser, load, minimum, spread, store
-from gpu_dr.ops.floyd import PIVOTS
+from gpu_dr.ops.geodesic.floyd import PIVOTS
 from gpu_dr.ops.twins import on_all_cores
 
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from gpu_dr.ops import lasso_rules as rules
 from gpu_dr.ops.cpu import lasso_support as supports
 from gpu_dr.ops.cpu.compile_later import called, inlined
 from gpu_dr.ops.cpu.lasso_scores import (
@@ -24,6 +23,7 @@ from gpu_dr.ops.cpu.row_products import (
     largest_magnitude,
     scale_row,
 )
+from gpu_dr.ops.fitting import lasso_rules as rules
 
 
 @called

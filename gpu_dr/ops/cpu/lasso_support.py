@@ -10,7 +10,7 @@ import numpy as np
 
 from gpu_dr.ops.cpu.compile_later import inlined
 from gpu_dr.ops.cpu.row_products import add_rows, add_to_row, clear, dot_row
-from gpu_dr.ops.lasso_rules import DEPENDENT
+from gpu_dr.ops.fitting.lasso_rules import DEPENDENT
 
 
 class Support(NamedTuple):

@@ -8,8 +8,8 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, array_module, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
-from gpu_dr.io.state_check import Numbers
-from gpu_dr.ops.staging import stage_for_passes
+from gpu_dr.io.stored.state_check import Numbers
+from gpu_dr.ops.data.staging import stage_for_passes
 from gpu_dr.workflows.background import pixel_passes
 from gpu_dr.workflows.background.estimate import Modes
 

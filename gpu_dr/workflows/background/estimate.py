@@ -8,8 +8,8 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, is_on_gpu
 from gpu_dr.backend.device import Device
-from gpu_dr.io.state_check import Numbers, check_state, require
-from gpu_dr.ops.mode_sums import store_less_modes
+from gpu_dr.io.stored.state_check import Numbers, check_state, require
+from gpu_dr.ops.fitting.mode_sums import store_less_modes
 from gpu_dr.workflows.background.rank import ModeChoice
 
 _CHOICE = {"count": int, "singular_values": Numbers("f", "values"), "reason": str}

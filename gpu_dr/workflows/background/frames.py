@@ -11,7 +11,7 @@ from gpu_dr.backend.threads import spans
 from gpu_dr.io.buffers import new_block
 from gpu_dr.io.source import WrappingSource, as_slice
 from gpu_dr.io.stack import Stack
-from gpu_dr.ops.staging import block_bytes
+from gpu_dr.ops.data.staging import block_bytes
 from gpu_dr.workflows.background.lasers import Laser
 from gpu_dr.workflows.background.tracks import Track
 

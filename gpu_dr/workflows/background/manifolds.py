@@ -9,8 +9,8 @@ import xxhash
 from gpu_dr.backend.arrays import Array, beside, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
-from gpu_dr.io.state_check import require
-from gpu_dr.ops.mode_sums import pixel_tiles, store_less
+from gpu_dr.io.stored.state_check import require
+from gpu_dr.ops.fitting.mode_sums import pixel_tiles, store_less
 from gpu_dr.workflows.background.estimate import Estimate
 from gpu_dr.workflows.background.pod import decompose
 from gpu_dr.workflows.background.rank import unrepeated

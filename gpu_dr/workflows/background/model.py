@@ -10,7 +10,7 @@ from gpu_dr.backend.arrays import working_dtype
 from gpu_dr.backend.device import select_device
 from gpu_dr.errors import InputError
 from gpu_dr.io.stack import Stack, as_stack
-from gpu_dr.io.state_check import check_state, require
+from gpu_dr.io.stored.state_check import check_state, require
 from gpu_dr.workflows.background.estimate import Estimate
 from gpu_dr.workflows.background.frames import Separated
 from gpu_dr.workflows.background.lasers import Laser, split_by_laser
@@ -138,7 +138,7 @@ class Background:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write what further frames need. `load_model` opens it."""
-        from gpu_dr.io.model_file import write_model
+        from gpu_dr.io.stored.model_file import write_model
 
         state = {
             "settings": asdict(self.recipe),

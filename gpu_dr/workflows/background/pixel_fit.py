@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from gpu_dr.backend.arrays import Array, array_module, working_dtype
-from gpu_dr.ops.robust_fit import RobustFit, robust_fit, without_outliers
+from gpu_dr.ops.fitting.robust_fit import RobustFit, robust_fit, without_outliers
 
 REACH = 4  # pixels to either side that a guess looks at
 _HIGH_LEVERAGE, _FEW_FRAMES = 0.3, 16

@@ -9,7 +9,7 @@ from gpu_dr.backend.arrays import Array, array_module, beside
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import Part, map_reduce, point_parts
 from gpu_dr.io.stack import Stack
-from gpu_dr.ops.staging import block_bytes, whole_frames
+from gpu_dr.ops.data.staging import block_bytes, whole_frames
 
 _IN_MEMORY_BYTES, _FROM_DISK_BYTES = 2**22, 2**26  # a range on disk costs a read for each frame
 

@@ -8,9 +8,9 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, array_module, beside, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
-from gpu_dr.io.state_check import Numbers
-from gpu_dr.ops.mode_sums import mode_strengths
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.io.stored.state_check import Numbers
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.fitting.mode_sums import mode_strengths
 from gpu_dr.workflows.background import probes
 from gpu_dr.workflows.background.estimate import Modes
 from gpu_dr.workflows.background.rank import (

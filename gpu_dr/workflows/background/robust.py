@@ -12,9 +12,9 @@ from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.io.stack import Stack
-from gpu_dr.io.state_check import Numbers, require
-from gpu_dr.ops.robust_fit import WORTH_COMPILING, robust_fit
-from gpu_dr.ops.staging import stage_for_passes
+from gpu_dr.io.stored.state_check import Numbers, require
+from gpu_dr.ops.data.staging import stage_for_passes
+from gpu_dr.ops.fitting.robust_fit import WORTH_COMPILING, robust_fit
 from gpu_dr.workflows.background.estimate import Modes
 from gpu_dr.workflows.background.pixel_fit import REACH, PixelFitter, gapless, without_spots
 from gpu_dr.workflows.background.pixel_passes import over_pixels

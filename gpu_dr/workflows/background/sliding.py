@@ -9,8 +9,8 @@ from gpu_dr.backend.arrays import Array, array_module, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.io.stack import Stack
-from gpu_dr.ops.mode_sums import pixel_tiles, store_less
-from gpu_dr.ops.staging import block_bytes, stage_for_passes
+from gpu_dr.ops.data.staging import block_bytes, stage_for_passes
+from gpu_dr.ops.fitting.mode_sums import pixel_tiles, store_less
 from gpu_dr.workflows.background import baselines
 from gpu_dr.workflows.background.tracks import split_where
 

@@ -8,7 +8,7 @@ import numpy as np
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.errors import InputError
 from gpu_dr.io.stack import Metadata, Stack
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
 
 _DEFAULT_COUNT = 3
 

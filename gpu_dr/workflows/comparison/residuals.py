@@ -13,9 +13,9 @@ from gpu_dr.backend.arrays import Array, array_module, beside, to_host
 from gpu_dr.backend.threads import spans
 from gpu_dr.methods.decoders.base import Decoder, Mixture
 from gpu_dr.methods.decoders.validation import Fold
-from gpu_dr.ops.local_weights import combine_rows
-from gpu_dr.ops.snapshots import Snapshots
-from gpu_dr.ops.tiles import Output, tiled_pass
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.data.tiles import Output, tiled_pass
+from gpu_dr.ops.search.local_weights import combine_rows
 
 _GATHERED_AT_ONCE = 2**20
 _CANCELLING_WEIGHT = 100  # larger ones cancel each other, which only float64 can follow

@@ -19,7 +19,7 @@ from gpu_dr.methods.decoders.selection import candidates_for
 from gpu_dr.methods.decoders.validation import Fold, apart_from
 from gpu_dr.methods.kernel_embedding import check_landmarks
 from gpu_dr.methods.memory import require_matrix
-from gpu_dr.ops.neighbours import check_neighbour_count
+from gpu_dr.ops.search.neighbours import check_neighbour_count
 
 TITLES = {"pod": "POD", "mds": "MDS", "kpca": "Kernel PCA", "isomap": "Isomap", "lle": "LLE"}
 _GAP_SHARE = 0.3  # of a held-out block

@@ -14,9 +14,9 @@ from gpu_dr.errors import GpuDrWarning, InputError, warn
 from gpu_dr.methods import checks
 from gpu_dr.methods.geodesics import Geodesics
 from gpu_dr.methods.metrics import residual_variances
-from gpu_dr.ops.graph import neighbour_graph
-from gpu_dr.ops.neighbours import nearest_neighbours
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.search.graph import neighbour_graph
+from gpu_dr.ops.search.neighbours import nearest_neighbours
 from gpu_dr.workflows.comparison.settings import Settings, Variant
 from gpu_dr.workflows.comparison.trial import Embedding, Scores, Trial
 

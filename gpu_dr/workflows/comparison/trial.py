@@ -15,7 +15,7 @@ from gpu_dr.methods.base import Reduction
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.selection import SKETCH_SIZE, best_decoder, needs_validation
 from gpu_dr.methods.decoders.validation import Fold
-from gpu_dr.ops.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import Snapshots
 from gpu_dr.workflows.comparison.residuals import Residual, squared_norms_by_pass
 
 _DECODER_BYTES_A_SNAPSHOT = 40 * 256

@@ -9,7 +9,7 @@ from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.io.archive.layout import highest_rank
-from gpu_dr.ops.eigen import dense_eigenpairs
+from gpu_dr.ops.spectral.eigen import dense_eigenpairs
 from gpu_dr.workflows.compression.record import Record
 from gpu_dr.workflows.compression.survey import Survey
 

@@ -16,8 +16,8 @@ from gpu_dr.io.archive import check_archive
 from gpu_dr.io.archive.container import drafting
 from gpu_dr.io.archive.layout import MAX_POINTS
 from gpu_dr.io.output import check_disk_space, whole_file
-from gpu_dr.io.own_file import DTYPES
 from gpu_dr.io.stack import Stack, as_stack
+from gpu_dr.io.stored.own_file import DTYPES
 from gpu_dr.workflows.compression.forecast import Forecast
 from gpu_dr.workflows.compression.measure import CHANGED, find_yardstick
 from gpu_dr.workflows.compression.modes import find_modes

@@ -1,0 +1,1 @@
+"""What DaVis's images, vectors and sets share."""

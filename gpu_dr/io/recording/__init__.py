@@ -1,0 +1,1 @@
+"""From a path to one recording: its files, their order, pairs and options."""

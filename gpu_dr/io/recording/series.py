@@ -1,0 +1,155 @@
+"""Many files as one source. Each is opened, and checked against the first, when it is read."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import map_ahead, spans, thread_count
+from gpu_dr.errors import InputError
+from gpu_dr.io.images.stored import StoredFrames
+from gpu_dr.io.origin import Origin
+from gpu_dr.io.recording.formats import Opener
+from gpu_dr.io.source import FillingSource, Source
+from gpu_dr.io.stack import Metadata, Stack
+
+
+class FileSeries(FillingSource):
+    """The snapshots of `paths` in turn. Unless `count_each`, every file is taken to hold one."""
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        opener: Opener,
+        first: Stack,
+        *,
+        count_each: bool,
+        are_images: bool,
+    ) -> None:
+        self.paths, self._opener, self._are_images = paths, opener, are_images
+        self.metadata, self.dtype = first.metadata, first.dtype
+        self.cheap_points = first.source.cheap_points and not first.source.in_memory
+        self.shape = first.shape
+        self._template = first.source if isinstance(first.source, StoredFrames) else None
+        self._opened: dict[int, Source] = {}
+        self._last = threading.local()
+        self.counts = np.full(len(paths), len(first))
+        self._keep(0, first.source)
+        if count_each:
+            self._count_frames()
+        self._starts = np.concatenate([[0], np.cumsum(self.counts)])
+        self.shape = (int(self._starts[-1]), *first.shape[1:])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_last"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _last=threading.local())
+
+    def files(self) -> list[Path]:
+        return [Path(path) for path in self.paths]
+
+    def origin(self) -> Origin | None:
+        if not self._are_images:
+            return None
+        file, page = self._locate(np.arange(self.shape[0])[:, None])
+        return Origin(self.paths, file, page)
+
+    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
+        files, pages = self._locate(frames)
+
+        def read_rows(rows: slice) -> None:
+            if self._template and self.shape[0] == len(self.paths):
+                paths = [self.paths[index] for index in files[rows].tolist()]
+                done = self._template.read_first_frames(paths, out[rows], points)
+                if done == len(paths):
+                    return
+                rows = slice(rows.start + done, rows.stop)
+            edges = np.flatnonzero(np.diff(files[rows], prepend=-1, append=-1)) + rows.start
+            for start, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
+                self._read_file(int(files[start]), out[start:stop], pages[start:stop], points)
+
+        workers = 1 if self.cheap_points or len(frames) < 2 else thread_count()
+        if workers == 1:
+            read_rows(slice(0, len(frames)))
+        else:
+            list(map_ahead(read_rows, spans(len(frames), -(-len(frames) // workers))))
+
+    def _locate(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        files = np.searchsorted(self._starts, frames, side="right") - 1
+        return files, frames - self._starts[files]
+
+    def _count_frames(self) -> None:
+        with stage("count frames", total=len(self.paths)) as running:
+            for index in range(1, len(self.paths)):
+                running.done = index
+                if not (self._template and self._template.is_alike(self.paths[index])):
+                    source = self._open_checked(index)
+                    self.counts[index] = source.shape[0]
+                    self.cheap_points &= source.cheap_points
+                    self._keep(index, source)
+
+    def _keep(self, index: int, source: Source) -> None:
+        """Keep the index of a long file for good, but data in memory only until the next file."""
+        if source.shape[0] > 2 and not source.in_memory:
+            self._opened[index] = source
+        elif source.shape[0] > 1:
+            self._last.opened = index, source
+
+    def _read_file(self, index: int, out: np.ndarray, pages: np.ndarray, points: slice) -> None:
+        path, count, template = self.paths[index], self.counts[index], self._template
+        if (
+            template
+            and template.shape[0] == count
+            and template.read_alike(path, out, pages, points)
+        ):
+            return
+        last_index, last_source = getattr(self._last, "opened", (None, None))
+        source = last_source if last_index == index else self._opened.get(index)
+        if source is None:
+            source = self._open_checked(index)
+            if source.shape[0] != count:
+                raise InputError(
+                    f"{path} holds {source.shape[0]} frames, not {count} as expected from "
+                    f"{self.paths[0]} when the files were loaded. Load it on its own."
+                )
+            self._keep(index, source)
+        if source.dtype == out.dtype:
+            source.read_into(out, pages, points)
+        else:
+            out[...] = source.read(pages, points)
+
+    def _open_checked(self, index: int) -> Source:
+        stack = self._opener(self.paths[index])
+        if difference := self._difference(stack):
+            what, found, expected = difference
+            raise InputError(
+                f"{self.paths[index]} has {what} {found}, but {self.paths[0]} has {expected}. "
+                "Leave it out, or load the two kinds apart."
+            )
+        return stack.source
+
+    def _difference(self, stack: Stack) -> tuple[str, Any, Any] | None:
+        if stack.shape[1:] != self.shape[1:]:
+            return "shape", stack.shape[1:], self.shape[1:]
+        fits = not self._are_images and np.can_cast(stack.dtype, self.dtype)
+        if stack.dtype != self.dtype and not fits:
+            return "type", stack.dtype, self.dtype
+        for name in ("components", "units", "length_units"):
+            found, expected = getattr(stack.metadata, name), getattr(self.metadata, name)
+            if found != expected and None not in (found, expected):
+                return name.replace("_", " "), found, expected
+        if self.metadata.x is not None and stack.x is not None:
+            from gpu_dr.io.fields.grid import same_grid
+
+            if not same_grid(self.metadata, stack.metadata):
+                return "another grid,", _extent(stack.metadata), _extent(self.metadata)
+        return None
+
+
+def _extent(metadata: Metadata) -> str:
+    axes = {"x": metadata.x, "y": metadata.y}.items()
+    return " and ".join(f"{name} {a[0]:g} to {a[-1]:g}" for name, a in axes if a is not None)

@@ -1,0 +1,34 @@
+"""Reading the coordinates of an embedding back from a table."""
+
+import os
+import re
+
+import numpy as np
+
+from gpu_dr.errors import InputError
+from gpu_dr.io.spacing import even_step
+from gpu_dr.io.tables.table import read_table
+
+
+def read_coordinates(path: str | os.PathLike[str]) -> tuple[np.ndarray, float | None]:
+    """The columns `z1` to `zn` in any order, or every column of a table without a header.
+
+    Beside them comes `dt`, where a column `time` rises in equal steps.
+    """
+    table = read_table(path)
+    columns = list(range(len(table.columns)))
+    names = [name.strip().lower() for name in table.names or ()]
+    if table.names is not None:
+        matches = (re.fullmatch(r"z(\d{1,9})", name) for name in names)
+        named = sorted((int(match[1]), column) for column, match in enumerate(matches) if match)
+        if not named or [number for number, _ in named] != list(range(1, len(named) + 1)):
+            raise InputError(
+                f"{path} has the columns {', '.join(table.names)}. Name the coordinates z1, z2 "
+                "and so on, each once and none left out."
+            )
+        columns = [column for _, column in named]
+    coordinates = np.column_stack([table.numbers(column) for column in columns])
+    if len(bad := np.flatnonzero(~np.isfinite(coordinates).all(axis=1))):
+        raise InputError(f"{path} lacks a coordinate in data row {bad[0] + 1}. Fill or remove it.")
+    times = table.numbers(names.index("time")) if "time" in names else np.empty(0)
+    return coordinates, even_step(times)

@@ -1,0 +1,96 @@
+"""Finding missing values, and filling them from the points around."""
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, array_module, to_host
+from gpu_dr.backend.device import Device
+from gpu_dr.backend.passes import Part, map_reduce
+from gpu_dr.errors import InputError
+from gpu_dr.io.source import Source, WrappingSource
+from gpu_dr.io.stack import Stack
+from gpu_dr.ops.data.space import Space
+from gpu_dr.ops.data.staging import whole_frames
+
+
+def survey_gaps(stack: Stack, device: Device) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, how often it is valid and its mean over those times."""
+    totals = np.zeros((2, stack.n_points))
+
+    def add(_: Part, result: Array) -> None:
+        totals[:] += to_host(result)
+
+    map_reduce("find gaps", _count_and_sum, stack.read, whole_frames(stack, device), device, add)
+    counts, sums = totals
+    return counts.astype(np.int64), sums / np.maximum(counts, 1)
+
+
+def _count_and_sum(block: Array, part: Part) -> Array:
+    xp = array_module(block)
+    infinite = to_host(xp.isinf(block).any(axis=1))
+    if infinite.any():
+        raise InputError(
+            f"Snapshot {part.frames.start + infinite.argmax()} holds infinity. "
+            "Set invalid values to NaN, and they are treated as gaps."
+        )
+    valid = ~xp.isnan(block)
+    sums = xp.where(valid, block, 0).sum(axis=0, dtype=np.float64)
+    return xp.stack([valid.sum(axis=0, dtype=np.float64), sums])
+
+
+class FilledGaps(WrappingSource):
+    """A source with no NaN. Points that are left out read as 0."""
+
+    def __init__(self, inner: Source, space: Space, point_means: np.ndarray) -> None:
+        super().__init__(inner)
+        self.space, self.point_means = space, np.nan_to_num(point_means)
+        self.dtype = np.result_type(inner.dtype, np.float32)
+        self.cheap_points = self.in_memory = self.on_gpu = False
+
+    def read(self, frames: np.ndarray, points: slice) -> np.ndarray:
+        whole = to_host(self.inner.read(frames, slice(0, self.n_points)))
+        block = np.array(whole, self.dtype, order="C")
+        left_out, modes = self.space.left_out, self.space.gappy_modes
+        gaps = np.isnan(block)
+        if left_out is not None:
+            block[:, left_out] = np.nan
+            gaps[:, left_out] = False
+        if modes is not None:
+            _fill_from_modes(block, gaps, self.point_means, modes)
+        else:
+            unfilled = np.flatnonzero(gaps)
+            if len(self.space.shape) >= 2:
+                unfilled = _fill_from_around(block.reshape(-1), unfilled, *self.space.shape[-2:])
+            block.reshape(-1)[unfilled] = self.point_means[unfilled % self.n_points]
+        if left_out is not None:
+            block[:, left_out] = 0
+        return block[:, points]
+
+
+def _fill_from_around(values: np.ndarray, gaps: np.ndarray, ny: int, nx: int) -> np.ndarray:
+    """Give each gap the mean of its valid four neighbours, from the rim of a hole inwards.
+
+    Returns the gaps that no valid point reaches.
+    """
+    while len(gaps):
+        row, column = gaps // nx % ny, gaps % nx
+        steps = [(column > 0) * -1, column < nx - 1, (row > 0) * -nx, (row < ny - 1) * nx]
+        around = values[gaps + np.stack(steps)]  # past an edge a gap meets itself: NaN
+        counts = (~np.isnan(around)).sum(axis=0)
+        reached = counts > 0
+        if not reached.any():
+            break
+        values[gaps[reached]] = np.nansum(around[:, reached], 0, np.float64) / counts[reached]
+        gaps = gaps[~reached]
+    return gaps
+
+
+def _fill_from_modes(
+    block: np.ndarray, gaps: np.ndarray, mean: np.ndarray, modes: np.ndarray
+) -> None:
+    """Fit orthonormal modes to each snapshot's valid points, and read the gaps off the fit."""
+    projections = np.nan_to_num(block - mean) @ modes.T
+    for row in np.flatnonzero(gaps.any(axis=1)):
+        hidden = modes[:, gaps[row]]
+        # The small ridge leaves a mode at 0 where the valid points hardly see it.
+        seen = (1 + 1e-6) * np.eye(len(modes)) - hidden @ hidden.T
+        block[row, gaps[row]] = mean[gaps[row]] + np.linalg.solve(seen, projections[row]) @ hidden

@@ -1,0 +1,380 @@
+"""The one interface through which methods see the data."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, to_host, working_dtype
+from gpu_dr.backend.device import Device
+from gpu_dr.backend.passes import Axis
+from gpu_dr.errors import InputError, warn
+from gpu_dr.io.source import ArraySource
+from gpu_dr.io.stack import Stack
+from gpu_dr.ops.data import tile_products
+from gpu_dr.ops.data.gappy import gappy_modes
+from gpu_dr.ops.data.gaps import FilledGaps, survey_gaps
+from gpu_dr.ops.data.space import Space, flat_weights, robust_reference
+from gpu_dr.ops.data.staging import block_bytes, read_whole, stage_for_passes
+from gpu_dr.ops.data.tiles import Centring, Output, TileFunction, tiled_pass
+from gpu_dr.ops.products.byte_gram import byte_gram
+from gpu_dr.ops.products.large_gram import large_gram
+from gpu_dr.ops.products.raw_products import in_bytes
+
+SMALL_GRAM = 768  # up to here each block has its own Gram matrix, and they add up in float64
+_FLOAT32_RANGE = (1e-7, 1e7)  # spreads whose squares, and sums of those, stay well inside float32
+
+
+class Snapshots:
+    """The matrix whose rows are the snapshots less `space.reference`, gaps filled.
+
+    Inner products carry the weights. Operands and results are rows, on the device. Gaps are
+    looked for only when a pass meets one, so `space` is final once any result has come back.
+    `shared` keeps the Gram matrix for the next method.
+    """
+
+    def __init__(
+        self,
+        stack: Stack,
+        device: Device,
+        *,
+        weights: Any = None,
+        fill: str = "interpolate",
+        min_valid: float = 0.5,
+        shared: bool = False,
+    ) -> None:
+        self._start(stack, device)
+        self.stage()
+        self.shared, self._fill, self._min_valid = shared, fill, min_valid
+        self._point_means: Callable[[], np.ndarray] | None = None
+        self.space = Space(stack.shape[1:], np.empty(0), flat_weights(weights, stack.shape[1:]))
+        if not self._choose_reference():
+            self._repair()
+
+    @classmethod
+    def in_space(
+        cls,
+        stack: Stack,
+        device: Device,
+        space: Space,
+        dtype: Any,
+        point_means: Callable[[], np.ndarray],
+    ) -> "Snapshots":
+        """Further snapshots, prepared like those that a model was fitted on."""
+        self = cls.__new__(cls)
+        self._start(stack, device)
+        self.space, self._point_means, self.shared = space, point_means, False
+        self.dtype = np.result_type(dtype, self.dtype)
+        if space.left_out is not None:
+            self._repair()
+        return self
+
+    def _start(self, stack: Stack, device: Device) -> None:
+        self.original, self.stack, self.device = stack, stack, device
+        self.n, self.p = len(stack), stack.n_points
+        self.dtype = working_dtype(stack.dtype)
+        self.n_filled = 0
+        self._cut_from: tuple[Snapshots, np.ndarray] | None = None
+        self.cache: dict[Any, Any] = {}
+        self._gaps_filled = self._checked = self._staged = False
+
+    @property
+    def eps(self) -> float:
+        return float(np.finfo(self.dtype).eps)
+
+    def widen(self) -> bool:
+        """Go on in float64. False if that is already so."""
+        if self.dtype == np.float64:
+            return False
+        self.dtype, self.cache = np.dtype(np.float64), {}
+        return True
+
+    def move_reference_to_zero(self) -> None:
+        self.space, self.cache = replace(self.space, reference=0 * self.space.reference), {}
+
+    def subset(self, frames: np.ndarray) -> "Snapshots":
+        """Some of these snapshots, in the same space. A shared Gram matrix serves them too."""
+        self.check()
+        space = replace(self.space, left_out=None)  # their gaps are filled already
+        chosen = self.stack[frames]
+        from_gram = self.shared and "gram" in self.cache
+        if not (from_gram or chosen.cluster) and chosen.nbytes <= self.device.memory_limit / 4:
+            chosen = Stack(ArraySource(read_whole(chosen, self.device)))
+        subset = Snapshots.in_space(chosen, self.device, space, self.dtype, lambda: self.mean)
+        subset._checked = True
+        if from_gram:
+            whole, places = self._cut_from or (self, np.arange(self.n))
+            subset.shared, subset._cut_from = True, (whole, places[frames])
+            subset.cache["norms"] = self.norms[frames]
+            if (gram := subset.known_products(slice(None), subset)) is not None:
+                subset.cache["gram"] = gram
+        return subset
+
+    def known_products(self, rows: slice | np.ndarray, points: "Snapshots") -> Array | None:
+        """Inner products of chosen rows with `points`, if a Gram matrix at hand holds them."""
+        put = self.device.put
+        if points is self and "gram" in self.cache:
+            return self.gram()[rows if isinstance(rows, slice) else put(rows)]
+        whole, mine = self._cut_from or (self, np.arange(self.n))
+        other_whole, theirs = points._cut_from or (points, np.arange(points.n))
+        if whole is not other_whole or "gram" not in whole.cache or whole.dtype != points.dtype:
+            return None
+        return whole.gram().take(put(mine[rows]), axis=0).take(put(theirs), axis=1)
+
+    def report_gaps(self) -> None:
+        left_out = self.space.left_out if self._point_means is None else None
+        if left_out is not None:
+            warn(
+                f"{left_out.sum():,} of {self.p:,} points are valid in under "
+                f"{self._min_valid:.0%} of the snapshots. They are left out: NaN in results."
+            )
+        if self.n_filled:
+            how = "interpolation" if self.space.gappy_modes is None else "iterated POD"
+            share = self.n_filled / (self.n * self.p)
+            warn(f"{self.n_filled:,} missing values ({share:.2%}) were filled by {how}.")
+
+    def stage(self) -> None:
+        """Prepare for several passes."""
+        self.stack, self._staged = stage_for_passes(self.stack, self.device), True
+
+    def check(self) -> None:
+        """Make sure that gaps have been dealt with, and so that `space` is final."""
+        if not self._checked and self.stack.dtype.kind == "f":
+            self._moments()
+
+    @property
+    def norms(self) -> np.ndarray:
+        """Squared norms of the rows, on the host."""
+        if "norms" not in self.cache:
+            self._moments()
+        return self.cache["norms"]
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The mean row, on the host."""
+        if "mean" not in self.cache:
+            self._moments()
+        return self.cache["mean"]
+
+    @property
+    def gram_dtype(self) -> np.dtype:
+        return np.dtype(np.float64) if self.n <= SMALL_GRAM else self.dtype
+
+    def gram(self) -> Array:
+        """All inner products. Do not write to it; see `take_gram`."""
+        if "gram" not in self.cache:
+            self.cache["gram"] = self._sound_gram(half=False)
+        return self.cache["gram"]
+
+    def take_gram(self, half: bool = False) -> Array:
+        """A Gram matrix that the caller may overwrite; with `half`, perhaps as `LowerBands`."""
+        if self.shared:
+            return self.gram().copy()
+        return self.cache.pop("gram") if "gram" in self.cache else self._sound_gram(half)
+
+    def release_gram(self) -> None:
+        if not self.shared:
+            self.cache.pop("gram", None)
+
+    def rows(self, frames: slice | np.ndarray, weighted: bool = False) -> Array:
+        """Chosen rows; `weighted` multiplies them by the roots of the weights."""
+        self.check()
+        return self.centring(weighted)(self.device.put(self.stack.read(frames)), slice(None))
+
+    def products(self, rows: Array, dtype: Any = np.float64) -> Array:
+        """Inner products of `rows` (k, p) with every snapshot: (k, n)."""
+        rows = self.device.put(rows)
+        if self.space.weights is not None:
+            rows = rows * self.device.put(self.space.weights)
+        while True:
+            function = partial(tile_products.products, rows.astype(self.dtype, copy=False))
+            result = self._pass("products", function, len(rows), "frames", None, 2, False, dtype)
+            if self._checked or bool(self.device.xp.isfinite(result).all()):
+                return result
+            self._repair()
+
+    def combine(self, shares: Array, dtype: Any = None) -> Array:
+        """Linear combinations of the snapshots: `shares` (k, n) gives (k, p)."""
+        self.check()
+        centring = replace(self.centring(False), dtype=np.dtype(dtype or self.dtype))
+        function = partial(tile_products.combinations, self.device.put(shares, centring.dtype))
+        outputs = [Output(len(shares), "points", centring.dtype if self.p > self.n else np.float64)]
+        result = tiled_pass(
+            "combine",
+            function,
+            outputs,
+            self.stack,
+            centring,
+            self.device,
+            None,
+            2 * len(shares) * self.n * self.p,
+        )[0]
+        return result.astype(centring.dtype, copy=False)
+
+    def mix(self, indices: np.ndarray, shares: np.ndarray, dtype: Any = None) -> Array:
+        """Combinations of a few snapshots each: `indices` and `shares` (m, k) give (m, p)."""
+        self.check()
+        centring = replace(self.centring(False), dtype=np.dtype(dtype or self.dtype))
+        used, places = np.unique(indices, return_inverse=True)
+        put, outputs = self.device.put, [Output(len(indices), "points", centring.dtype)]
+        function = partial(tile_products.mixtures, put(places.reshape(indices.shape)), put(shares))
+        chosen = self.stack[used]
+        return tiled_pass("mix", function, outputs, chosen, centring, self.device, "points")[0]
+
+    def gram_times(self, vectors: Array) -> Array:
+        """`vectors` (k, n) times the Gram matrix, which is not formed."""
+        self.check()
+        function = partial(tile_products.gram_times, self.device.put(vectors, self.dtype))
+        return self._pass("Gram products", function, len(vectors), "frames", "points", 4)
+
+    def covariance(self) -> Array:
+        """The (p, p) sum of outer products of the weighted rows."""
+        self.check()
+        return self._pass("covariance", tile_products.covariance, self.p, "points", "frames", 1)
+
+    def covariance_times(self, vectors: Array) -> Array:
+        """`vectors` (k, p) times `covariance()`, which is not formed."""
+        self.check()
+        function = partial(tile_products.covariance_times, self.device.put(vectors, self.dtype))
+        return self._pass("covariance products", function, len(vectors), "points", "frames", 4)
+
+    def sketch(self, size: int = 256) -> np.ndarray:
+        """Short rows (n, size) on the host that keep the snapshots' distances on average."""
+        if ("sketch", size) not in self.cache:
+            self.check()
+            signs = np.random.default_rng(0).integers(0, 2, self.p, np.int8) * 2 - 1
+            width = min(size, self.p)
+            function = partial(tile_products.folded, self.device.put(signs, self.dtype), width)
+            sketch = to_host(self._pass("sketch", function, width, "frames", None))
+            self.cache["sketch", size] = np.ascontiguousarray(sketch.T)
+        return self.cache["sketch", size]
+
+    def centring(self, weighted: bool = True) -> Centring:
+        weights = self.space.weights if weighted else None
+        scale = None if weights is None else self.device.put(np.sqrt(weights), self.dtype)
+        return Centring(self.device.put(self.space.reference), scale, self.dtype)
+
+    def _sound_gram(self, half: bool) -> Array:
+        while True:
+            gram = self._new_gram(half)
+            if self._accept(to_host(gram.diagonal()).astype(np.float64)):
+                return gram
+            del gram
+
+    def _new_gram(self, half: bool) -> Array:
+        stack, centring, device = self.stack, self.centring(), self.device
+        if self.n <= SMALL_GRAM and not in_bytes(stack, centring, device):
+            if (exact := byte_gram(stack, centring, device)) is not None:
+                return exact
+            if 8 * self.n**2 <= block_bytes(device):
+                return self._pass("Gram matrix", tile_products.gram, self.n, "frames", "points", 1)
+        return large_gram(stack, centring, device, self.gram_dtype, half)
+
+    def _pass(
+        self,
+        name: str,
+        function: TileFunction,
+        rows: int,
+        along: Axis,
+        axis: Axis | None,
+        flops_a_term: int = 0,
+        weighted: bool = True,
+        dtype: Any = np.float64,
+    ) -> Array:
+        outputs, centring = [Output(rows, along, dtype)], self.centring(weighted)
+        flops = flops_a_term * rows * self.n * self.p
+        return tiled_pass(name, function, outputs, self.stack, centring, self.device, axis, flops)[
+            0
+        ]
+
+    def _moments(self) -> None:
+        while True:
+            weights = self.space.weights
+            on_device = None if weights is None else self.device.put(weights, self.dtype)
+            norms, sums = tiled_pass(
+                "norms and mean",
+                partial(tile_products.moments, on_device),
+                [Output(1, "frames"), Output(1, "points")],
+                *(self.stack, self.centring(False), self.device),
+            )
+            if self._accept(to_host(norms)[0]):
+                self.cache["mean"] = to_host(sums)[0] / self.n
+                return
+
+    def _accept(self, norms: np.ndarray) -> bool:
+        """Keep a pass's norms, or mend what spoilt them so that the pass can be repeated."""
+        if not norms.max() < np.finfo(self.dtype).max ** 0.75:
+            self._repair()
+            return False
+        if not self._checked and self._point_means is None:
+            _name_dominant_snapshot(norms)
+        self._checked = True
+        self.cache.setdefault("norms", norms)
+        return True
+
+    def _choose_reference(self) -> bool:
+        reference, spread = robust_reference(self.stack, block_bytes(self.device))
+        self.space = replace(self.space, reference=reference)
+        scale = 1.0 if self.space.weights is None else self.space.weights.max() ** 0.5
+        low, high = _FLOAT32_RANGE
+        if np.isfinite(spread) and not all(low < x < high for x in (spread, scale, spread * scale)):
+            self.widen()
+        return bool(np.isfinite(spread))
+
+    def _repair(self) -> None:
+        if self._gaps_filled:
+            if not self.widen():
+                raise InputError("The values are too large to square. Rescale the data.")
+            return
+        self._gaps_filled, self.cache = True, {}
+        counts, means = survey_gaps(self.stack, self.device)
+        if self._point_means is None and counts.min() < self.n:
+            self._learn_gaps(counts, means)
+        left_out = self.space.left_out
+        self.n_filled = int((self.n - counts)[slice(None) if left_out is None else ~left_out].sum())
+        if self.n_filled or left_out is not None:
+            if self.space.gap_means is not None:
+                means = self.space.gap_means
+            elif self._point_means is not None:
+                means = self._point_means()
+            self.stack = Stack(FilledGaps(self.stack.source, self.space, means))
+        if self._staged:
+            self.stage()
+        if self._point_means is None:
+            self._choose_reference()
+
+    def _learn_gaps(self, counts: np.ndarray, means: np.ndarray) -> None:
+        left_out = counts < max(1, self._min_valid * self.n)
+        if left_out.all():
+            raise InputError(
+                f"No point is valid in {self._min_valid:.0%} of the snapshots (the best reaches "
+                f"{counts.max() / self.n:.0%}). Lower min_valid, or check the NaN values."
+            )
+        modes = None
+        if self._fill == "gappy":
+            means, modes = gappy_modes(self.stack, left_out, means, self.device)
+        self.space = replace(
+            self.space,
+            left_out=left_out if left_out.any() else None,
+            gap_means=means,
+            gappy_modes=modes,
+        )
+
+
+def check_not_empty(stack: Stack) -> None:
+    if len(stack) == 0 or stack.n_points == 0:
+        lacking = "sample(s)" if len(stack) == 0 else "feature(s)"
+        raise InputError(
+            f"The data has 0 {lacking} (shape={stack.shape}) while a minimum of 1 is required."
+        )
+
+
+def _name_dominant_snapshot(norms: np.ndarray) -> None:
+    worst = int(norms.argmax())
+    if len(norms) >= 10 and norms[worst] > max(norms.sum() / 2, 100 * np.median(norms)):
+        warn(
+            f"Snapshot {worst} holds {norms[worst] / norms.sum():.0%} of the energy. "
+            "If it has unflagged outliers, set them to NaN or leave it out."
+        )

@@ -1,0 +1,1 @@
+"""Batches of small fits: the LASSO, the robust fit, and sums of modes."""

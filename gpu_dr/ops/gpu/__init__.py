@@ -1,0 +1,1 @@
+"""What only a GPU needs: its self-check, a launch shape, and RAPIDS."""

@@ -1,0 +1,1 @@
+"""Distances between snapshots, and kernels of them."""

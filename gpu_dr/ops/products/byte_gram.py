@@ -1,0 +1,37 @@
+"""The exact Gram matrix of 8-bit frames, in the CPU's integers."""
+
+from functools import partial
+
+import numpy as np
+
+from gpu_dr.backend.device import Device
+from gpu_dr.backend.passes import Part, map_reduce
+from gpu_dr.io.stack import Stack
+from gpu_dr.ops import twins
+from gpu_dr.ops.data.staging import block_bytes, cut
+from gpu_dr.ops.data.tiles import Centring
+from gpu_dr.ops.products.byte_products import about_last_row
+
+
+def byte_gram(stack: Stack, centring: Centring, device: Device) -> np.ndarray | None:
+    """None where it does not apply, or would not repay the wait for its compiled loop."""
+    n, flops = len(stack), len(stack) * stack.nbytes
+    applies = stack.dtype == np.uint8 and not device.is_gpu and centring.scale is None
+    if not (
+        applies and 32 * n * n <= block_bytes(device) and twins.twin("byte_gram", 5e-12 * flops)
+    ):
+        return None
+    total = np.zeros((n + 1, n + 1))
+
+    def add(_: Part, piece: np.ndarray) -> None:
+        total[:] += piece
+
+    function, parts = partial(_of_block, centring.reference), cut(stack, device, "points")
+    map_reduce("Gram matrix", function, stack.read, parts, device, add, flops)
+    return about_last_row(total)
+
+
+def _of_block(reference: np.ndarray, block: np.ndarray, part: Part) -> np.ndarray:
+    from gpu_dr.ops.cpu import byte_gram as compiled
+
+    return compiled.byte_gram(block, reference[part.points])

@@ -1,0 +1,104 @@
+"""A Gram matrix too large to have one for each block: it is built in place, square by square."""
+
+from functools import partial
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, array_module
+from gpu_dr.backend.device import Device
+from gpu_dr.backend.passes import Part, map_reduce
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import even_spans, map_parallel, spans, thread_count
+from gpu_dr.io.stack import Stack
+from gpu_dr.ops.data.staging import WORKER_BLOCK_BYTES, as_read, block_bytes, cut
+from gpu_dr.ops.data.tiles import Centring
+from gpu_dr.ops.products.lower_bands import LowerBands
+from gpu_dr.ops.products.raw_products import RawProducts, in_bytes
+
+Square = tuple[slice, slice]
+_SIDE_ON_CPU, _SIDE_ON_WORKERS, _SIDE_ON_GPU = 2048, 4096, 8192
+
+
+def large_gram(
+    stack: Stack, centring: Centring, device: Device, dtype: np.dtype, half: bool
+) -> Array:
+    """With `half`, a matrix of many bands on the CPU comes as `LowerBands`."""
+    n, p = len(stack), stack.n_points
+    side = _SIDE_ON_GPU if device.is_gpu else min(_SIDE_ON_CPU, max(256, -(-n // thread_count())))
+    side = _SIDE_ON_WORKERS if stack.cluster else side
+    side = max(1, min(side, int((block_bytes(device) / 8) ** 0.5)))
+    bands = even_spans(n, side)
+    half = half and not device.is_gpu and n > 2 * _SIDE_ON_CPU
+    gram = LowerBands(bands, dtype) if half else device.xp.zeros((n, n), dtype)
+    # The squares on the diagonal cost half, so they go last to even out the cores.
+    squares = [(a, b) for i, a in enumerate(bands) for b in bands[:i]] + [(a, a) for a in bands]
+    products = RawProducts(centring, 2 * side, in_bytes(stack, centring, device))
+    run = map if device.is_gpu else map_parallel
+
+    def add_square(block: Array, points: slice, square: Square) -> None:
+        a, b = square
+        products.add(gram[a, b], block[a], None if a == b else block[b], points)
+
+    def add(part: Part, block: Array) -> None:
+        list(run(partial(add_square, block, part.points), squares))
+
+    def mirror(square: Square) -> None:
+        a, b = square
+        for strip in spans(a.stop - a.start, side if device.is_gpu else 64):
+            gram[b, a][:, strip] = gram[a, b][strip].T
+
+    with stage("Gram matrix", flops=n * n * p):
+        if stack.cluster is not None:
+            _add_on_workers(gram, stack, products, squares, device)
+        elif (rows := resident_rows(stack)) is not None and stack.source.on_gpu == device.is_gpu:
+            add(Part(slice(0, n), slice(0, p), "points"), rows)
+        else:  # threads read ahead while all cores share the products of one block
+            map_reduce("read", as_read, stack.read, cut(stack, device, "points"), device, add)
+        if not half:
+            list(run(mirror, squares[: -len(bands)]))
+    return gram
+
+
+def resident_rows(stack: Stack) -> Array | None:
+    """The stack as one contiguous matrix, if that needs no copy."""
+    array = getattr(stack.source, "array", None)
+    if not stack.source.in_memory or array is None or np.ma.isMaskedArray(array):
+        return None
+    if array.dtype != stack.dtype or not array.flags.c_contiguous:
+        return None
+    return array.reshape(len(stack), stack.n_points)
+
+
+def _add_on_workers(
+    gram: Array, stack: Stack, products: RawProducts, squares: list[Square], device: Device
+) -> None:
+    """A task gets the frames of one square, one band above the other, over a range of points."""
+    assert stack.cluster is not None
+    frames = [np.r_[a] if a == b else np.r_[a, b] for a, b in squares]
+    starts = np.cumsum([0] + [len(both) for both in frames]).tolist()
+    at = dict(zip(starts, squares, strict=False))
+    if len(squares) == 1:
+        parts = cut(stack, device, "points")
+    else:
+        room = min(2 * WORKER_BLOCK_BYTES, block_bytes(device)) // stack.dtype.itemsize
+        parts = [
+            Part(slice(start, start + len(both)), points, "points")
+            for start, both in zip(starts, frames, strict=False)
+            for points in even_spans(stack.n_points, room // len(both))
+        ]
+
+    def collect(part: Part, piece: Array) -> None:
+        gram[at[part.frames.start]][...] += piece
+
+    function = partial(_square_of, products, at, gram.dtype)
+    map_reduce("squares", function, stack[np.concatenate(frames)].read, parts, device, collect)
+
+
+def _square_of(
+    products: RawProducts, at: dict[int, Square], dtype: np.dtype, block: Array, part: Part
+) -> Array:
+    a, b = at[part.frames.start]
+    height = a.stop - a.start
+    total = array_module(block).zeros((height, b.stop - b.start), dtype)
+    products.add(total, block[:height], None if a == b else block[height:], part.points)
+    return total

@@ -1,0 +1,1 @@
+"""Exact nearest neighbours, their graph and their weights."""

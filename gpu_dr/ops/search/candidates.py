@@ -1,0 +1,210 @@
+"""Cheap guesses at each snapshot's neighbours, from which the exact ones are picked."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, to_host
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import spans
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.data.staging import block_bytes
+from gpu_dr.ops.products.raw_products import cross_products
+from gpu_dr.ops.search.nearest import TREE_DIMENSIONS, PointIndex, nearest_by_products
+
+ROUNDING = 8  # an inner product is good to this many eps of the sum of the two squared norms
+_DIRECTIONS = (3, 5, 8, 16, 32, 64, 128)
+_PROBES = 32
+_ALWAYS_GRAM, _QUERIES_TO_PROJECT = 3000, 800
+# Costs in units of one multiply-add of a large matrix product.
+_COST_TO_SELECT, _COST_OF_EXACT_TERM, _COST_OF_CANDIDATE, _COST_OF_TREE = 50, 12, 20_000, 3_500
+
+
+def is_wide(points: Snapshots) -> bool:
+    """Whether a query's products take less room than the query, which then stays on disk."""
+    return points.p > points.n and points.stack.cluster is None
+
+
+def product_blocks(
+    queries: Snapshots, rows: np.ndarray, points: Snapshots
+) -> Iterator[tuple[slice, Array]]:
+    """Inner products of chosen queries with all points, a span of `rows` at a time."""
+    device, wide = points.device, is_wide(points) and queries.stack.source.cheap_points
+    room = block_bytes(device) if wide else device.memory_limit // 8
+    if points.stack.source.in_memory:
+        room = min(room, 2**28)
+    step = room // (8 * points.n if wide else 8 * (points.n + points.p))
+    if queries is points and "gram" in points.cache and len(rows) == points.n:
+        yield slice(0, points.n), points.gram()
+        return
+    for span in spans(len(rows), step):
+        if (known := queries.known_products(rows[span], points)) is not None:
+            yield span, known
+        elif wide:
+            queries.check()
+            points.check()
+            chosen = queries.stack[rows[span]]
+            centring = replace(points.centring(), dtype=np.result_type(queries.dtype, points.dtype))
+            yield span, cross_products(chosen, points.stack, centring, device)
+        else:
+            dtype = np.float64 if points.p > 2**15 else points.dtype
+            yield span, points.products(queries.rows(rows[span]), dtype)
+
+
+class FullProducts:
+    """Distances from whole inner products: right but for rounding."""
+
+    estimates_distances = True
+    surplus = 2
+
+    def __init__(self, points: Snapshots) -> None:
+        self.points = points
+
+    def nearest(
+        self, queries: Snapshots, rows: np.ndarray, m: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        norms = self.points.device.put(self.points.norms)
+        found = [
+            nearest_by_products(products, queries.norms[rows[span]], norms, m)
+            for span, products in product_blocks(queries, rows, self.points)
+        ]
+        squared, indices = zip(*found, strict=True)
+        return np.concatenate(squared), np.concatenate(indices)
+
+
+class Projections:
+    """Lower bounds from a few leading directions and the norm of what they leave out."""
+
+    estimates_distances = False
+
+    def __init__(
+        self, points: Snapshots, directions: Array, coordinates: np.ndarray, surplus: int
+    ) -> None:
+        self.directions, self.surplus = directions, surplus
+        self._features = _with_remainder(coordinates, points)
+        self._index = PointIndex(self._features, points.device)
+
+    def nearest(
+        self, queries: Snapshots, rows: np.ndarray, m: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if queries.cache.get("search") is self:
+            return self._index.nearest(self._features[rows], m)
+        if "features" not in queries.cache:
+            queries.check()
+            coordinates = to_host(queries.products(self.directions)).T
+            queries.cache["features"] = _with_remainder(coordinates, queries)
+        return self._index.nearest(queries.cache["features"][rows], m)
+
+
+class Coordinates:
+    """Snapshots of so few values that a tree holds them whole. Its distances are exact."""
+
+    estimates_distances = False
+    surplus = 1
+
+    def __init__(self, points: Snapshots) -> None:
+        self._index = PointIndex(_weighted_rows(points, slice(None)), points.device)
+
+    def nearest(
+        self, queries: Snapshots, rows: np.ndarray, m: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._index.nearest(_weighted_rows(queries, rows), m)
+
+
+Search: TypeAlias = FullProducts | Projections | Coordinates
+
+
+def _weighted_rows(data: Snapshots, rows: slice | np.ndarray) -> np.ndarray:
+    data.check()
+    values = to_host(data.stack.read(rows)).astype(np.float64)
+    weights = data.space.weights
+    return values if weights is None else (values - data.space.reference) * np.sqrt(weights)
+
+
+def _with_remainder(coordinates: np.ndarray, data: Snapshots) -> np.ndarray:
+    captured = np.einsum("ij,ij->i", coordinates, coordinates, dtype=np.float64)
+    # Rounded up, as a remainder that is too small would break the bound.
+    remainder = np.maximum(data.norms - captured, 0) + ROUNDING * data.eps * data.norms
+    return np.column_stack([coordinates, np.sqrt(remainder)]).astype(data.dtype)
+
+
+def plan_search(points: Snapshots, k: int) -> Search:
+    """Try the bounds on a few snapshots, and take the way that promises the least work."""
+    n, p, device = points.n, points.p, points.device
+    if p <= TREE_DIMENSIONS and not device.is_gpu:
+        return Coordinates(points)
+    gram_fits = points.gram_dtype.itemsize * n * n <= device.memory_limit / 2
+    few = n <= _ALWAYS_GRAM or (not points.stack.source.in_memory and n <= p)
+    if "gram" not in points.cache and not (gram_fits and few):
+        with stage("project"):
+            best = _best_projections(points, k, n * p / (2 if gram_fits else 1))
+        if best is not None:
+            return best
+    if gram_fits:
+        points.gram()
+    return FullProducts(points)
+
+
+def plan_queries(points: Snapshots, k: int, queries: Snapshots) -> Search:
+    """Many queries repay a projection that the snapshots themselves did without."""
+    if points.p <= TREE_DIMENSIONS and not points.device.is_gpu:
+        return Coordinates(points)
+    worthwhile = queries.n >= _QUERIES_TO_PROJECT and points.n > max(k, _QUERIES_TO_PROJECT)
+    if worthwhile and not points.shared and not points.cache.get("tried projections"):
+        points.cache["tried projections"] = True
+        with stage("project"):
+            return _best_projections(points, k, points.n * points.p) or FullProducts(points)
+    return FullProducts(points)
+
+
+def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projections | None:
+    n, p, device = points.n, points.p, points.device
+    random = np.random.default_rng(0)
+    affordable = device.memory_limit // (8 * 8 * max(n, p))
+    directions = _leading_directions(points, min(_DIRECTIONS[-1], p, n, affordable), random)
+    probes = np.sort(random.choice(n, max(1, min(n, _PROBES, affordable)), replace=False))
+    operand = device.xp.concatenate([directions, points.rows(probes)])
+    products = to_host(points.products(operand, points.dtype))
+    coordinates, norms = products[: len(directions)], points.norms
+    sums = norms[probes, None] + norms
+    reach = np.partition(sums - 2 * products[len(directions) :], k, axis=1)[:, k, None]
+    best_cost, best = full_cost + n * _COST_TO_SELECT, None
+    captured, done = np.zeros(n), 0
+    for d in sorted({min(d, len(directions)) for d in _DIRECTIONS} - {0}):
+        added, done = coordinates[done:d].astype(np.float64), d
+        sums -= 2 * added[:, probes].T @ added
+        captured += np.einsum("ij,ij->j", added, added)
+        remainder = np.sqrt(np.maximum(norms - captured, 0))
+        counts = (sums - 2 * np.outer(remainder[probes], remainder) <= reach).sum(axis=1)
+        mean_count = max(counts.mean(), k)
+        in_tree = d < TREE_DIMENSIONS and not device.is_gpu
+        search = (
+            _COST_OF_TREE * mean_count * 1.5 ** (d - 3) if in_tree else n * (d + _COST_TO_SELECT)
+        )
+        cost = search + mean_count * (p * _COST_OF_EXACT_TERM + _COST_OF_CANDIDATE)
+        if cost < best_cost:
+            best_cost, best = cost, (d, max(2, int(1.3 * np.quantile(counts, 0.9)) - k))
+    if best is None:
+        return None
+    return Projections(points, directions[: best[0]], coordinates[: best[0]].T, best[1])
+
+
+def _leading_directions(points: Snapshots, count: int, random: np.random.Generator) -> Array:
+    """Orthonormal rows near the leading modes of a sample. Any would give a valid bound."""
+    device, weights = points.device, points.space.weights
+    size = min(points.n, 8 * count, max(count, device.memory_limit // (8 * 8 * points.p)))
+    sample = points.rows(np.sort(random.choice(points.n, max(size, 1), replace=False)))
+    weighted = sample if weights is None else sample * device.put(weights, sample.dtype)
+    gram = to_host(weighted @ sample.T).astype(np.float64)
+    lengths = np.sqrt(np.diag(gram)) + 1e-300  # unit rows, so that no outlier takes over
+    gram = gram / lengths / lengths[:, None]
+    basis = np.linalg.qr(gram @ random.standard_normal((len(gram), count)))[0]
+    values, rotation = np.linalg.eigh(basis.T @ gram @ basis)
+    kept = values > 100 * points.eps * values.max(initial=0)
+    shares = (basis @ rotation[:, kept] / np.sqrt(values[kept])).T[::-1] * (lengths > 1e-300)
+    directions = (device.put(shares / lengths, sample.dtype) @ sample).astype(np.float64)
+    weighted = directions if weights is None else directions * device.put(weights)
+    factor = np.linalg.cholesky(to_host(weighted @ directions.T))
+    return (device.put(np.linalg.inv(factor)) @ directions).astype(points.dtype)

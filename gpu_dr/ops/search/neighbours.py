@@ -1,0 +1,121 @@
+"""Exact nearest neighbours: candidates are checked until no other snapshot can be nearer."""
+
+import numpy as np
+
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import spans
+from gpu_dr.errors import InputError
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.metric.distances import exact_distances, rounding_of, too_rough
+from gpu_dr.ops.search.candidates import (
+    ROUNDING,
+    Coordinates,
+    FullProducts,
+    Search,
+    plan_queries,
+    plan_search,
+)
+from gpu_dr.ops.search.nearest import without_self
+
+_BYTES_A_CANDIDATE = 128
+
+
+def check_neighbour_count(k: object, n: int, name: str = "n_neighbors") -> None:
+    if not isinstance(k, int | np.integer) or isinstance(k, bool) or k < 1:
+        raise InputError(f"{name} must be a positive whole number, not {k!r}.")
+    if k >= n:
+        raise InputError(
+            f"{name}={k} needs more than {k} snapshots, but there are {n} (n_samples={n}). "
+            f"Use at most {n - 1}, and check that snapshots lie along the first axis."
+        )
+
+
+def nearest_neighbours(
+    points: Snapshots, k: int, queries: Snapshots | None = None, *, polish: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Squared distances and indices (m, k) on the host; with no queries, of the other points.
+
+    `polish` recomputes every distance, and not only those that rounding leaves in doubt.
+    """
+    if queries is None and ("neighbours", k) in points.cache and not polish:
+        return points.cache["neighbours", k]
+    asking = queries or points
+    with stage("neighbours", total=asking.n) as running:
+        if "search" not in points.cache:
+            plan = plan_search(points, k) if queries is None else plan_queries(points, k, queries)
+            if not isinstance(plan, FullProducts):
+                points.cache["search"] = plan
+        search = points.cache.get("search") or FullProducts(points)
+        squared, indices = np.empty((asking.n, k)), np.empty((asking.n, k), np.int64)
+        at_hand = points.stack.source.in_memory and not points.device.is_gpu
+        most_bytes = 2**26 if at_hand else 2**29  # on disk, each batch is another pass
+        others = points.n - (queries is None)
+        open_rows, m = np.arange(asking.n), min(k + search.surplus, others)
+        while len(open_rows):
+            step = min(points.device.memory_limit // 4, most_bytes) // (_BYTES_A_CANDIDATE * m)
+            settled = np.empty(len(open_rows), bool)
+            for span in spans(len(open_rows), step):
+                rows = open_rows[span]
+                squared[rows], indices[rows], settled[span] = _check_candidates(
+                    search, asking, points, rows, k, m, polish
+                )
+                running.done += int(settled[span].sum())
+            open_rows = open_rows[~settled] if m < others else open_rows[:0]
+            m = min(4 * m, others)
+            # Far clusters leave most rows in doubt, and float64 is then the cheaper cure.
+            in_doubt = search.estimates_distances and len(open_rows) * m > 32 * k * asking.n
+            if in_doubt and queries is None and points.widen():
+                return nearest_neighbours(points, k, polish=polish)
+    if queries is None:
+        points.cache["neighbours", k] = squared, indices
+    return squared, indices
+
+
+def _check_candidates(
+    search: Search,
+    queries: Snapshots,
+    points: Snapshots,
+    rows: np.ndarray,
+    k: int,
+    m: int,
+    polish: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The best k of m candidates a row, and whether they are sure to be the best of all."""
+    squared, indices = search.nearest(queries, rows, m + (queries is points))
+    if queries is points:
+        squared, indices = without_self(squared, indices, rows)
+    if isinstance(search, Coordinates):
+        beyond = squared[:, -1].copy()
+        squared, indices = _best(squared, indices, k)
+        return squared, indices, (beyond > squared[:, -1]) | (beyond == 0)
+    # As |b|² <= 2 |a|² + 2 |a - b|², this floor holds for whatever lies beyond a candidate too.
+    slack = ROUNDING * points.eps * (1 if search.estimates_distances else 3)
+    floors = np.maximum(squared - 3 * slack * queries.norms[rows, None], 0) / (1 + 2 * slack)
+    owners = np.broadcast_to(rows[:, None], indices.shape)
+
+    def recompute(chosen: np.ndarray) -> None:
+        squared[chosen] = exact_distances(queries, points, owners[chosen], indices[chosen])
+
+    first_k = np.broadcast_to(np.arange(m) < k, indices.shape)
+    if search.estimates_distances:
+        rounding = rounding_of(queries, points, owners, indices)
+        reach = (squared + rounding)[:, :k].max(axis=1, keepdims=True)
+        rival = (squared - rounding)[:, k:].min(axis=1, keepdims=True, initial=np.inf)
+        doubtful = (squared + rounding >= rival) | too_rough(squared, rounding, points.eps) | polish
+        recompute(np.where(first_k, doubtful, squared - rounding <= reach))
+    else:
+        recompute(first_k)
+        contenders = ~first_k & (floors <= squared[:, :k].max(axis=1, keepdims=True))
+        squared[:, k:] = np.inf
+        recompute(contenders)
+    squared, indices = _best(squared, indices, k)
+    return squared, indices, floors[:, -1] >= squared[:, -1]
+
+
+def _best(squared: np.ndarray, indices: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest k of each row; of equally near snapshots, the earlier."""
+    unsorted = np.flatnonzero((squared[:, 1:] <= squared[:, :-1]).any(axis=1))
+    order = np.lexsort((indices[unsorted], squared[unsorted]))
+    for array in (squared, indices):
+        array[unsorted] = np.take_along_axis(array[unsorted], order, 1)
+    return squared[:, :k], indices[:, :k]

@@ -1,0 +1,173 @@
+"""Principal components of snapshots, from whichever side of the data is cheaper."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend.threads import thread_count
+from gpu_dr.errors import ConvergenceError
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.spectral.eigen import (
+    Eigenpairs,
+    Operator,
+    block_size,
+    centred,
+    dense_eigenpairs,
+    dense_is_faster,
+    krylov_eigenpairs,
+    matrix_operator,
+)
+
+# Forming the matrix takes as long as iterating without it at about this many rows a vector.
+_BREAK_EVEN_IN_MEMORY, _BREAK_EVEN_ON_DISK_A_CORE, _BREAK_EVEN_ON_GPU = 80, 250, 2500
+_TRUSTED_IN_FLOAT32 = 2e-5
+
+
+@dataclass(frozen=True)
+class PrincipalComponents:
+    """On the host. `temporal` (k, n) and `modes` (k, p) have orthonormal rows."""
+
+    singular_values: np.ndarray
+    temporal: np.ndarray
+    modes: np.ndarray
+    mean: np.ndarray  # less the reference
+    energy: float
+    following: float
+
+    def first(self, k: int) -> "PrincipalComponents":
+        values = self.singular_values
+        following = values[k] ** 2 if k < len(values) else self.following
+        return PrincipalComponents(
+            values[:k], self.temporal[:k], self.modes[:k], self.mean, self.energy, following
+        )
+
+
+class SecondMoments:
+    """The Gram matrix or the covariance about the mean or about 0, formed only where that pays."""
+
+    def __init__(self, data: Snapshots, centre: bool) -> None:
+        self.data, self.centre = data, centre
+        self.in_time = data.n <= data.p or "gram" in data.cache
+        self.size = data.n if self.in_time else data.p
+
+    def eigenpairs(self, k: int, keep: Callable[[np.ndarray], int] = len) -> Eigenpairs:
+        """The first `keep(values)` of k, less those that rounding cannot tell from 0."""
+        data, k = self.data, min(k, self.size)
+        pairs = self._solve(k)
+        pairs = pairs.first(keep(pairs.values))
+        spread = float(data.norms.sum())
+        # Rounding errors are independent, so in a large matrix they partly cancel.
+        noise_scale = max(pairs.values[0], spread * min(1, 7 / self.size**0.5))
+        if pairs.values[-1] < _TRUSTED_IN_FLOAT32 * noise_scale and data.widen():
+            return self.eigenpairs(k, keep)
+        floor = 8 * np.finfo(np.float64).eps * max(spread, pairs.values[0])
+        return pairs.first(int((pairs.values > floor).sum()))
+
+    def energy(self) -> float:
+        data = self.data
+        if self.centre and "gram" in data.cache:
+            return float(data.norms.sum() - float(data.gram().sum(dtype=np.float64)) / data.n)
+        left, right = self._shift()
+        return float(data.norms.sum() + data.n * (left * right).sum())
+
+    def components(self, pairs: Eigenpairs) -> PrincipalComponents:
+        data, k = self.data, len(pairs.values)
+        weights, temporal = data.space.weights, pairs.vectors
+        if k == 0:
+            nothing = np.empty((0, data.n)), np.empty((0, data.p), data.dtype)
+            return PrincipalComponents(pairs.values, *nothing, data.mean, 0.0, -np.inf)
+        if not self.in_time:
+            roots = np.ones(data.p) if weights is None else np.sqrt(weights)
+            modes = np.divide(pairs.vectors, roots, np.zeros_like(pairs.vectors), where=roots > 0)
+            origin = data.mean if self.centre else -data.space.reference.astype(np.float64)
+            scores = to_host(data.products(modes)) - ((pairs.vectors * roots) @ origin)[:, None]
+            singular, turn, back = _decompose(scores @ scores.T)
+            temporal, modes = back @ scores, turn @ modes
+        if self.in_time or (roots == 0).any():
+            shares = np.vstack([temporal, np.full(data.n, 1 / data.n)])
+            combined = to_host(data.combine(shares))
+            data.cache.setdefault("mean", combined[k].astype(np.float64))
+            modes = combined[:k]
+            if not self.centre:
+                modes = modes + np.outer(temporal.sum(axis=1), data.space.reference)
+            singular, turn, back = _decompose(row_products(modes, weights))
+            temporal, modes = turn @ temporal, back.astype(modes.dtype) @ modes
+        return PrincipalComponents(
+            singular, temporal, modes, data.mean, self.energy(), pairs.following
+        )
+
+    def _solve(self, k: int) -> Eigenpairs:
+        data, size, device = self.data, self.size, self.data.device
+        break_even = _BREAK_EVEN_IN_MEMORY
+        if not data.stack.source.in_memory and data.stack.lazy() is None:
+            on_cpu = _BREAK_EVEN_ON_DISK_A_CORE * thread_count()
+            break_even = _BREAK_EVEN_ON_GPU if device.is_gpu else min(on_cpu, _BREAK_EVEN_ON_GPU)
+        itemsize = data.gram_dtype.itemsize if self.in_time else 8 * 6
+        fits = itemsize * size * size <= device.memory_limit / 2
+        if "gram" not in data.cache and not (fits and size <= break_even * block_size(k)):
+            data.check()
+            operator = self._moved(data.gram_times if self.in_time else data.covariance_times)
+            try:  # a flat spectrum takes so many passes that the matrix is cheaper after all
+                most_steps = max(16, size // (4 * block_size(k))) if fits else 1000
+                return krylov_eigenpairs(
+                    operator, size, k, device, data.eps, most_steps, few_calls=True
+                )
+            except ConvergenceError:
+                if not fits:
+                    raise
+        matrix = data.gram() if self.in_time else data.covariance()
+        operator = self._moved(matrix_operator(matrix))
+        dense_fits = 40 * size * size <= device.memory_limit
+        if not dense_is_faster(size, k) or (not dense_fits and 3 * block_size(k) < size):
+            return krylov_eigenpairs(operator, size, k, device, data.eps, terms=size * size)
+        device.require(40 * size * size, f"Finding {k} modes", "ask for fewer components")
+        exact = self._moved(lambda rows: rows @ matrix.astype(np.float64, copy=False))
+        return dense_eigenpairs(exact(device.xp.eye(size)), k)
+
+    def _moved(self, operator: Operator) -> Operator:
+        """From moments about the reference to moments about the origin."""
+        data = self.data
+        if self.in_time and self.centre:
+            return centred(operator)
+        if self.in_time:
+            reference = data.space.reference.astype(np.float64)
+            overlaps = to_host(data.products(reference[None]))[0]
+            half = overlaps + row_products(reference[None], data.space.weights)[0, 0] / 2
+            left, right = np.stack([np.ones(data.n), half]), np.stack([half, np.ones(data.n)])
+        else:
+            left, right = self._shift()
+            right = right * data.n
+        left, right = data.device.put(left), data.device.put(right)
+        return lambda rows: operator(rows) + (rows @ left.T) @ right
+
+    def _shift(self) -> tuple[np.ndarray, np.ndarray]:
+        """`left.T @ right` is what moving the origin adds to the mean outer product."""
+        space = self.data.space
+        roots = 1.0 if space.weights is None else np.sqrt(space.weights)
+        mean = self.data.mean * roots
+        if self.centre:
+            return mean[None], -mean[None]
+        whole = mean + space.reference * roots
+        return np.stack([mean, whole]), np.stack([-mean, whole])
+
+
+def row_products(rows: Array, weights: np.ndarray | None) -> np.ndarray:
+    """`rows @ rows.T` under the weights, summed in float64 without a float64 copy of it all."""
+    total = np.zeros((len(rows), len(rows)))
+    for start in range(0, rows.shape[1], 2**14):
+        piece = beside(total, rows[:, start : start + 2**14], np.float64)
+        total += (piece if weights is None else piece * weights[start : start + 2**14]) @ piece.T
+    return total
+
+
+def _decompose(products: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The SVD of nearly orthogonal rows B from `B @ B.T`, small values included.
+
+    Returns the singular values, `turn` = U.T, and `back`, where `back @ B` is orthonormal.
+    """
+    norms = np.sqrt(np.diag(products))
+    factor = np.linalg.cholesky(products / norms / norms[:, None])
+    left, singular, right = np.linalg.svd(norms[:, None] * factor)
+    return singular, left.T, right @ np.linalg.inv(factor) / norms
