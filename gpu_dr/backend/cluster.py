@@ -36,7 +36,7 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError as error:
-            raise InputError('A scheduler needs Dask: pip install ".[dask]".') from error
+            raise InputError('A scheduler needs Dask: pip install "dask[distributed]".') from error
         if isinstance(scheduler, Client):
             return cls(scheduler)
         try:

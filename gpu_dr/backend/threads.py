@@ -6,7 +6,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -15,7 +15,9 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_MOST_THREADS = 1024  # started only as they are needed
 _thread = threading.local()
+scratch = threading.local()  # what a worker keeps here is dropped when its job ends
 
 
 def thread_count() -> int:
@@ -28,8 +30,8 @@ def thread_count() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
-def _pool(workers: int) -> ThreadPoolExecutor:
-    """Its threads take over the caller's GPU and stream, which CuPy keeps for each thread."""
+def _becoming_worker() -> Callable[[], None]:
+    """What another thread calls first. CuPy keeps the current GPU and stream for each thread."""
     gpu_and_stream: tuple[Any, ...] = ()
     cupy = sys.modules.get("gpu_dr.backend.checked_cupy")  # loaded once a job has used a GPU
     if cupy is not None and cupy.is_available():
@@ -40,12 +42,18 @@ def _pool(workers: int) -> ThreadPoolExecutor:
         for current in gpu_and_stream:
             current.use()
 
-    return ThreadPoolExecutor(workers, initializer=become_worker)
+    return become_worker
+
+
+@functools.cache
+def _standing_pool(process: int) -> ThreadPoolExecutor:
+    """Starting threads takes as long as a short job. A forked process has none of its parent's."""
+    return ThreadPoolExecutor(_MOST_THREADS, "gpu_dr")
 
 
 @contextmanager
 def on_one_core() -> Iterator[None]:
-    """For work on a thread of somebody else's pool."""
+    """For work on a thread that is not our own, while the other cores are busy."""
     before, _thread.is_worker = getattr(_thread, "is_worker", False), True
     try:
         with single_threaded_blas():
@@ -60,7 +68,7 @@ def map_ahead(
     """Results in order, computed on threads at most `workers + 1` items ahead of the consumer."""
     workers = workers or thread_count()
     pending: deque[Future[Result]] = deque()
-    pool = _pool(workers)
+    pool = ThreadPoolExecutor(workers, initializer=_becoming_worker())
     try:
         for item in items:
             pending.append(pool.submit(function, item))
@@ -78,12 +86,40 @@ def map_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     workers = min(thread_count(), len(items))
     if workers <= 1:
         return [function(item) for item in items]
-    pool = _pool(workers)
+    results: list[Any] = [None] * len(items)
+    waiting, become_worker = deque(enumerate(items)), _becoming_worker()
+
+    def work() -> None:
+        try:
+            while (taken := _first_of(waiting)) is not None:
+                results[taken[0]] = function(taken[1])
+        finally:
+            waiting.clear()  # after an error, the others stop too
+
+    def assist() -> None:
+        become_worker()
+        try:
+            work()
+        finally:
+            vars(scratch).clear()
+
+    with on_one_core():
+        others = [_standing_pool(os.getpid()).submit(assist) for _ in range(workers - 1)]
+        try:
+            work()
+        finally:
+            started = [other for other in others if not other.cancel()]
+            wait(started)
+    for other in started:
+        other.result()
+    return results
+
+
+def _first_of(waiting: deque[Item]) -> Item | None:
     try:
-        with single_threaded_blas():
-            return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def spans(length: int, step: int) -> list[slice]:

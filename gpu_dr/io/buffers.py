@@ -7,8 +7,9 @@ from collections import deque
 
 import numpy as np
 
+from gpu_dr.backend.threads import scratch
+
 _SMALLEST, _LARGEST = 2**20, 2**26
-_thread = threading.local()  # a reader's spare buffer goes with its thread, when its pass ends
 
 
 def new_block(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -19,7 +20,7 @@ def new_block(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         or threading.current_thread() is threading.main_thread()
     ):
         return np.empty(shape, dtype)
-    spare: deque[np.ndarray] = vars(_thread).setdefault("spare", deque(maxlen=2))
+    spare: deque[np.ndarray] = vars(scratch).setdefault("spare", deque(maxlen=2))
     buffer = spare.pop() if spare else None
     if buffer is None or len(buffer) != n_bytes:
         buffer = np.empty(n_bytes, np.uint8)

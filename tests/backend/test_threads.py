@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -22,6 +23,27 @@ def test_items_run_at_once_and_come_back_in_order(run):
         return item, threads.thread_count()
 
     assert list(run(work, range(9))) == [(item, 1) for item in range(9)]
+    assert threads.thread_count() == 3
+
+
+@pytest.mark.parametrize("failing_thread_is_the_caller", [True, False])
+def test_an_error_on_any_thread_is_raised_and_stops_the_rest(failing_thread_is_the_caller):
+    all_three, caller, done = threading.Barrier(3, timeout=30), threading.get_ident(), []
+    failed = threading.Event()
+
+    def work(item):
+        if item < 3:
+            all_three.wait()
+        if (threading.get_ident() == caller) == failing_thread_is_the_caller:
+            failed.set()
+            raise KeyError
+        failed.wait(30)
+        time.sleep(0.01)
+        done.append(item)
+
+    with pytest.raises(KeyError):
+        threads.map_parallel(work, range(10_000))
+    assert len(done) < 5000
     assert threads.thread_count() == 3
 
 

@@ -60,5 +60,5 @@ def test_a_vector_set_agrees_with_its_files(lvpyio, data_dir, tmp_path):
 def test_without_the_extra_the_message_gives_the_command(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "lvpyio", None)
     (tmp_path / "run.set").touch()
-    with pytest.raises(InputError, match=r'pip install "gpu-dr\[davis\]"'):
+    with pytest.raises(InputError, match="pip install lvpyio"):
         load(tmp_path / "run.set")

@@ -18,7 +18,7 @@ def lavision(job: str) -> Iterator[Any]:
         module = importlib.import_module("lvpyio")
     except ImportError as error:
         raise InputError(
-            f'{job} needs LaVision\'s lvpyio ({error}). Install it: pip install "gpu-dr[davis]"'
+            f"{job} needs LaVision's lvpyio ({error}). Install it: pip install lvpyio"
         ) from error
     with _one_at_a_time:
         yield module

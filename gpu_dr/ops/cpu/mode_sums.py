@@ -1,4 +1,4 @@
-"""The loops behind ops/fitting/mode_sums.py. A piece of each mode stays in the cache for every image."""
+"""The loops behind `ops.fitting.mode_sums`. A piece of each mode stays in the cache."""
 
 import numpy as np
 

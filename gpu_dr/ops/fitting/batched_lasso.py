@@ -10,6 +10,7 @@ from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
+from gpu_dr.io.stack import as_array
 
 # The least residual that is aimed for, as a share of |y|: what rounding leaves of an exact fit.
 _LEAST_RESIDUAL = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 1e-8}
@@ -78,7 +79,7 @@ def _real_array(values: Any, name: str) -> Array:
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries. Set those rows of a and y to zero instead.")
     try:
-        array = values if is_on_gpu(values) else np.asarray(values)
+        array = as_array(values)
     except ValueError as error:
         raise InputError(f"{name} must be a rectangular array: {error}") from error
     if array.dtype.kind not in "biuf":
