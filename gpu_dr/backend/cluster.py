@@ -1,6 +1,6 @@
 """A Dask cluster, as a place to run the parts of a pass."""
 
-import operator
+import pickle
 import sys
 import warnings
 from collections import deque
@@ -14,6 +14,7 @@ from gpu_dr.errors import DeviceError, InputError
 
 _PATIENCE_SECONDS = 30
 _TASKS_A_THREAD = 4
+_SENT_WITH_EACH_TASK = 2**18  # bytes
 
 
 class Cluster:
@@ -93,15 +94,18 @@ class Cluster:
     ) -> Generator[Any, None, None]:
         """Results in order, fetched `at_once`. Dask repeats whatever a lost worker held."""
         from distributed import KilledWorker
+        from distributed.protocol.pickle import dumps
 
         most, pending = _TASKS_A_THREAD * self.threads, deque[Any]()
-        with _large_graphs():
-            shared = self.client.submit(_unwrapped, _Opaque(function), pure=False)  # sent once
+        shared: Any = dumps(function)
+        if len(shared) > _SENT_WITH_EACH_TASK:  # else fetching it would take longer than copies
+            with _large_graphs():
+                shared = self.client.submit(bytes, shared, pure=False)
         try:
             while True:
                 if batch := list(islice(arguments, max(most, 2 * at_once) - len(pending))):
                     columns = zip(*((shared, *each) for each in batch), strict=True)
-                    pending.extend(self.client.map(operator.call, *columns, pure=False))
+                    pending.extend(self.client.map(_call, *columns, pure=False))
                 if not pending:
                     return
                 due = [pending.popleft() for _ in range(min(at_once, len(pending)))]
@@ -120,15 +124,8 @@ def _gpu_obstacle() -> str | None:
     return cuda.obstacle()
 
 
-class _Opaque:
-    """Keeps Dask from taking a function's operands apart."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-
-def _unwrapped(sent: _Opaque) -> Callable[..., Any]:
-    return sent.function
+def _call(pickled_function: bytes, *arguments: Any) -> Any:
+    return pickle.loads(pickled_function)(*arguments)
 
 
 @contextmanager

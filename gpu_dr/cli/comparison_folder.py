@@ -40,7 +40,7 @@ def _command_line(context: typer.Context) -> str:
     words = context.command_path.split()
     for parameter in context.command.params:
         value, name = context.params.get(parameter.name or ""), parameter.opts[0]
-        values = list(value) if isinstance(value, list | tuple) else [value]
+        values: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
         if value is None or value == parameter.default:
             continue
         if not name.startswith("-"):

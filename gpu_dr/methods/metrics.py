@@ -74,9 +74,11 @@ class _Pair:
 def _frobenius_norms(pair: _Pair, device: Device) -> np.ndarray:
     n, p, total = len(pair.truth), pair.truth.n_points, np.zeros(2)
     parts = frame_parts(n, p, min(block_bytes(device), 2**27) // (32 * max(p, 1)))
-    map_reduce(
-        "error", pair.sums_of_squares, pair.read, parts, device, lambda _, s: total.__iadd__(s)
-    )
+
+    def add(_: Part, sums: np.ndarray) -> None:
+        total[:] += sums
+
+    map_reduce("error", pair.sums_of_squares, pair.read, parts, device, add)
     return np.sqrt(total)
 
 

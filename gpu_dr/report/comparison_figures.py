@@ -68,7 +68,7 @@ def clouds(result: Findings) -> list[dict[str, Any]]:
 def modes_figure(result: Findings) -> Figure:
     figure, axes = _in_threes(len(result.portrait.modes), _panel_height(result, _WIDTH / 3 - 0.3))
     for number, ax in enumerate(axes, start=1):
-        field_plots.plot_mode(result, number, ax).title.set_size("medium")
+        field_plots.plot_mode(result, number, ax).title.set_fontsize("medium")
         if not result.portrait.plane.is_line:
             ax.label_outer()
     return figure
@@ -91,7 +91,7 @@ def reconstructions_figure(result: Findings) -> Figure:
     for panels, name in zip(groups, names, strict=True):
         for ax, method in zip(panels, methods, strict=True):
             field_plots.plot_reconstruction(result, method, ax, quantity=name)
-            ax.title.set_size("medium")
+            ax.title.set_fontsize("medium")
             ax.label_outer()
         if not is_line:
             field_plots.mark_probes(portrait, panels[0])
@@ -102,7 +102,7 @@ def reconstructions_figure(result: Findings) -> Figure:
 def spectra_figure(result: Findings) -> Figure:
     figure, axes = _in_threes(len(result.portrait.probes), 3.3)
     for place, ax in enumerate(axes):
-        plots.plot_probe_spectrum(result, place + 1, ax).title.set_size("medium")
+        plots.plot_probe_spectrum(result, place + 1, ax).title.set_fontsize("medium")
         if place:
             ax.get_legend().remove()
         if place % 3:
@@ -133,5 +133,6 @@ def _panel_height(result: Findings, width: float) -> float:
 
 def _colour_bar(figure: Figure, axes: np.ndarray, label: str, **options: Any) -> None:
     drawn = (axes.flat[0].images or axes.flat[0].collections)[0]
-    bar = figure.colorbar(drawn, ax=list(axes.flat), **{"pad": 0.02} | options)
+    options.setdefault("pad", 0.02)
+    bar = figure.colorbar(drawn, ax=list(axes.flat), **options)
     bar.set_label(label, parse_math=False)

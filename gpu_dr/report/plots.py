@@ -92,7 +92,8 @@ def plot_trajectory(
     drawn = some_rows(len(shades), 15_000)
     size = float(np.clip(6000 / len(drawn), 1.5, 16))
     dots = [column[drawn] for column in columns.values()]
-    ax.scatter(*dots, c=shades[drawn], s=size, linewidths=0, rasterized=True)
+    style: dict[str, Any] = {"c": shades[drawn], "s": size, "linewidths": 0, "rasterized": True}
+    ax.scatter(*dots, **style)
     ax.set(**{f"{axis}label": name for axis, name in zip("xyz", columns, strict=False)})
     ax.set_title(view.title)
     ax.locator_params(nbins=4)
@@ -110,8 +111,8 @@ def plot_probe_spectrum(result: Findings, probe: int = 1, ax: Axes | None = None
     ax, original = axes_or_new(ax), portrait.spectra[:, probe - 1]
     ax.plot(portrait.frequencies, original, "k", linewidth=2, label="original")
     for method, view in portrait.views.items():
-        style = {"color": COLOURS[method], "linewidth": 1, "label": TITLES[method]}
-        ax.plot(portrait.frequencies, view.spectra[:, probe - 1], **style)
+        power = view.spectra[:, probe - 1]
+        ax.plot(portrait.frequencies, power, c=COLOURS[method], linewidth=1, label=TITLES[method])
     if (top := original.max()) > 0:
         ax.set(yscale="log", ylim=(max(original.min() / 300, top * 1e-9), 3 * top))
     units, (x, y) = portrait.metadata.units, portrait.plane.position(portrait.probes[probe - 1])

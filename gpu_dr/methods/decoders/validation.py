@@ -70,7 +70,7 @@ class Validation:
         """Some of `z`; and for each fold its training rows among them, their targets, its test
         rows and their targets, both less the training mean."""
         used = np.union1d(_some(np.arange(len(self.z)), _MOST_REGRESSED), self.tested)
-        targets, cases = self.targets[used], []
+        targets, cases = self.targets[used], list[tuple[np.ndarray, ...]]()
         for fold in self.folds:
             train = np.flatnonzero(np.isin(used, fold.train))
             test, known = np.searchsorted(used, fold.test), targets[train]

@@ -1,6 +1,7 @@
 """The active-set search for one LASSO problem after another. docs/lasso.md gives the method."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -99,7 +100,7 @@ def _search(
     bound: float,
     by_residual: bool,
     limit: int,
-) -> tuple[int, int, float, float, float, bool]:
+) -> tuple[Any, Any, float, float, float, bool]:
     """Gives the size of the support, the steps, the penalty (NaN for bad input), the squared
     residual, the top score outside the support, and whether the optimality conditions hold."""
     misfit = y_norm * y_norm

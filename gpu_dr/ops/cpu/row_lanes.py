@@ -53,7 +53,10 @@ def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def _total(_: Any, lanes: Any) -> Any:
-    return lanes.dtype(lanes), lambda _, builder, __, values: _fold(builder, *values, builder.fadd)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _fold(builder, arguments[0], builder.fadd)
+
+    return lanes.dtype(lanes), generate
 
 
 @intrinsic
@@ -92,7 +95,7 @@ def _load_first(_: Any, array: Any, start: Any, count: Any) -> Any:
         limit = builder.trunc(arguments[2], _INT32)
         limit = builder.insert_element(numbers, limit, _INT32(0))
         limit = builder.shuffle_vector(limit, limit, _indices([0] * lanes.count))
-        pointer = _pointer(context, builder, array, *arguments[:2], vector)
+        pointer = _pointer(context, builder, array, arguments[0], arguments[1], vector)
         mask = builder.icmp_signed("<", numbers, limit)
         name = f"llvm.masked.load.v{lanes.count}f{array.dtype.bitwidth}.p0"
         return _call(builder, name, vector, pointer, _INT32(1), mask, vector(None))
@@ -106,7 +109,7 @@ def _add_to(_: Any, array: Any, start: Any, lanes: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = ir.VectorType(ir.DoubleType(), lanes.count)
-        pointer = _pointer(context, builder, array, *arguments[:2], vector)
+        pointer = _pointer(context, builder, array, arguments[0], arguments[1], vector)
         total = builder.fadd(builder.load(pointer, align=1), builder.fpext(arguments[2], vector))
         builder.store(total, pointer, align=1)
 

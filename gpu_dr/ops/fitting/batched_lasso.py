@@ -144,7 +144,7 @@ def _solve(
     dtype = results[0].dtype
     a, y = (device.xp.ascontiguousarray(device.put(array, dtype)) for array in (a, y))
     at_home = is_on_gpu(results[0]) == device.is_gpu
-    found = results if at_home else _blank_results(device.xp, *results[0].shape, dtype)
+    found = results if at_home else _blank_results(device.xp, len(y), a.shape[2], dtype)
     solve_batch(a, y, device.put(bounds), settings, found, device)
     if not at_home:
         for result, part in zip(results, found, strict=True):

@@ -137,7 +137,7 @@ def plan_search(points: Snapshots, k: int) -> Search:
         return Coordinates(points)
     gram_fits = points.gram_dtype.itemsize * n * n <= device.memory_limit / 2
     few = n <= _ALWAYS_GRAM or (not points.stack.source.in_memory and n <= p)
-    if "gram" not in points.cache and not (gram_fits and few):
+    if "gram" not in points.cache and not (gram_fits and few and p > TREE_DIMENSIONS):
         with stage("project"):
             best = _best_projections(points, k, n * p / (2 if gram_fits else 1))
         if best is not None:
@@ -184,7 +184,7 @@ def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projection
             _COST_OF_TREE * mean_count * 1.5 ** (d - 3) if in_tree else n * (d + _COST_TO_SELECT)
         )
         cost = search + mean_count * (p * _COST_OF_EXACT_TERM + _COST_OF_CANDIDATE)
-        if cost < best_cost:
+        if cost < best_cost or (d == p <= TREE_DIMENSIONS and best is None):
             best_cost, best = cost, (d, max(2, int(1.3 * np.quantile(counts, 0.9)) - k))
     if best is None:
         return None

@@ -22,7 +22,8 @@ def power_spectrum(
     window = np.hanning(length + 1)[:-1]
     segments = np.lib.stride_tricks.sliding_window_view(series - series.mean(axis=0), length, 0)
     segments = segments[:: length - length // 2] * window
-    power = sum(np.abs(np.fft.rfft(segment, padding * length)) ** 2 for segment in segments)
+    each = (np.abs(np.fft.rfft(segment, padding * length)) ** 2 for segment in segments)
+    power = np.asarray(sum(each))
     density = np.moveaxis(power, -1, 0)[1:] * (2 * dt / (len(segments) * window @ window))
     if padding * length % 2 == 0:  # the highest frequency has no mirror image
         density[-1] /= 2

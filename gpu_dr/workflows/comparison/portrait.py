@@ -79,9 +79,16 @@ def portray(
         for row, *pictures in zip(chosen, snapshots, decoded_spectra, strict=True)
     }
     return Portrait(
-        *(stack.metadata, plane, shares, modes[:_SHOWN_MODES].copy()),
-        *(int(test[place]), stack[int(test[place])]),
-        *(probes, frequencies, spectra.sum(axis=-1), views),
+        metadata=stack.metadata,
+        plane=plane,
+        energy_shares=shares,
+        modes=modes[:_SHOWN_MODES].copy(),
+        frame=int(test[place]),
+        snapshot=stack[int(test[place])],
+        probes=probes,
+        frequencies=frequencies,
+        spectra=spectra.sum(axis=-1),
+        views=views,
     )
 
 
