@@ -79,7 +79,7 @@ def dask_rows(name, x, device):
     from distributed import Client, LocalCluster
 
     exact = dr.POD(3).fit(x).singular_values_
-    settings = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    settings = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
     with LocalCluster(**settings) as cluster, Client(cluster) as client:
         pieces = [client.scatter(piece, direct=True) for piece in np.array_split(x, 8)]
         shapes = [piece.shape for piece in np.array_split(x, 8)]

@@ -222,7 +222,7 @@ def test_dask_workers_write_the_files_themselves(recording, write_tiffs, frames,
     settings = {
         "processes": False,
         "n_workers": 1,
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",
         "host": "127.0.0.1",
         "protocol": "tcp://",
     }

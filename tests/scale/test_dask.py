@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster) as connected:
         yield connected
 

@@ -61,7 +61,7 @@ def tiled_pass(
     line_bytes = (n if axis == "points" else p) * centring.dtype.itemsize
     widest = max(output.rows for output in outputs)
     tile_bytes = GPU_BLOCK_BYTES if device.is_gpu else _CACHE_TILE_BYTES
-    step = max(tile_bytes // line_bytes, 512 if axis == "points" else 32, min(4 * widest, 1024))
+    step = max(tile_bytes // line_bytes, 512 if axis == "points" else 128, min(4 * widest, 1024))
     step = max(1, min(step, _LONGEST_SUM, block_bytes(device) // line_bytes))
     results = _allocate(device.xp, outputs, n, p)
 
