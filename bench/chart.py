@@ -13,6 +13,7 @@ def draw_chart(record, path):
     rows = [row for row in record["rows"] if row.ratio and row.target and row.unit == "s"]
     places = range(len(rows))
     chart = Figure(figsize=(9, 1.5 + 0.3 * len(rows)), layout="constrained")
+    chart.get_layout_engine().set(rect=(0, 0, 0.98, 1))  # the layout underrates the notes' width
     axes = chart.subplots()
     colours = [_MET if row.met else _MISSED for row in rows]
     axes.barh(places, [row.ratio - 1 for row in rows], 0.62, left=1, color=colours)

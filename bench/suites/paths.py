@@ -45,7 +45,9 @@ def compare(name, graph, dtype, device, target=2):
         }
         return race(job, ours, peers, difference, tolerance)
     sources = np.linspace(0, n - 1, SAMPLED_SOURCES).astype(int)
-    both_ways = graph.maximum(graph.T).astype(np.float64)  # SciPy's fastest form
+    # SciPy's fastest form. Both get it, as an edge's two directions may differ by a rounding.
+    graph = graph.maximum(graph.T)
+    both_ways = graph.astype(np.float64)
     seconds, found = seconds_of(lambda: ours()[sources])
     theirs, expected = seconds_of(lambda: csgraph.dijkstra(both_ways, indices=sources))
     return Row(
