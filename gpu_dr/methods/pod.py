@@ -166,13 +166,9 @@ class POD(Reduction):
     def _components(self) -> PrincipalComponents:
         coordinates = np.hstack([self._coordinates, self._spare_coordinates])
         singular = np.linalg.norm(coordinates, axis=0)
-        modes, mean = (
-            np.vstack([self._modes, self._spare_modes]),
-            self._average - self._space.reference,
-        )
-        return PrincipalComponents(
-            singular, (coordinates / singular).T, modes, mean, self._energy, 0
-        )
+        modes = np.vstack([self._modes, self._spare_modes])
+        temporal, mean = (coordinates / singular).T, self._average - self._space.reference
+        return PrincipalComponents(singular, temporal, modes, mean, self._energy, 0)
 
     def _mean(self) -> np.ndarray:
         return self._average

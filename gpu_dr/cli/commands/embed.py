@@ -1,6 +1,6 @@
 """gpu-dr embed"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,33 +12,41 @@ if TYPE_CHECKING:
     from gpu_dr.io.stack import Stack
 
 
-def _option(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text)
-
-
 @takes_stack
 def command(
     stack: "Stack",
     output: Output,
-    method: Annotated[str, _option("pod, mds, kpca, isomap or lle.")] = "pod",
+    method: Annotated[str, typer.Option(help="pod, mds, kpca, isomap or lle.")] = "pod",
     n_components: Annotated[
         str,
-        _option("A count; for pod also a share of the energy, or auto.", "--n-components", "-n"),
+        typer.Option(
+            "--n-components", "-n", help="A count; for pod also a share of the energy, or auto."
+        ),
     ] = "2",
     n_neighbors: Annotated[
-        int | None, _option("For isomap and lle. Default: 10.", "--n-neighbors", "-k")
+        int | None, typer.Option("--n-neighbors", "-k", help="For isomap and lle. Default: 10.")
     ] = None,
-    n_landmarks: Annotated[int | None, _option("Approximate mds, kpca or isomap.")] = None,
-    gamma: Annotated[float | None, _option("The sharpness of kpca's kernel.")] = None,
-    kernel_floor: Annotated[float | None, _option("Sets gamma. Default: 0.001.")] = None,
-    reg: Annotated[float | None, _option("lle's regularisation. Default: 0.001.")] = None,
-    center: Annotated[bool | None, _option("For pod and kpca. Default: center.")] = None,
-    decoder: Annotated[str | None, _option("auto, neighbor, taylor, ridge or linear.")] = None,
-    fill: Annotated[str, _option("How gaps are filled: interpolate or gappy.")] = "interpolate",
-    min_valid: Annotated[float, _option("Leave out points that are valid less often.")] = 0.5,
-    plot: Annotated[bool, _option("Draw embedding.png.")] = True,
-    save_model: Annotated[bool, _option("Also write model.h5.", "--save-model")] = False,
-    export: Annotated[str | None, _option("Also write modes and more as h5, mat or dat.")] = None,
+    n_landmarks: Annotated[
+        int | None, typer.Option(help="Approximate mds, kpca or isomap.")
+    ] = None,
+    gamma: Annotated[float | None, typer.Option(help="The sharpness of kpca's kernel.")] = None,
+    kernel_floor: Annotated[float | None, typer.Option(help="Sets gamma. Default: 0.001.")] = None,
+    reg: Annotated[float | None, typer.Option(help="lle's regularisation. Default: 0.001.")] = None,
+    center: Annotated[bool | None, typer.Option(help="For pod and kpca. Default: center.")] = None,
+    decoder: Annotated[
+        str | None, typer.Option(help="auto, neighbor, taylor, ridge or linear.")
+    ] = None,
+    fill: Annotated[
+        str, typer.Option(help="How gaps are filled: interpolate or gappy.")
+    ] = "interpolate",
+    min_valid: Annotated[
+        float, typer.Option(help="Leave out points that are valid less often.")
+    ] = 0.5,
+    plot: Annotated[bool, typer.Option(help="Draw embedding.png.")] = True,
+    save_model: Annotated[bool, typer.Option("--save-model", help="Also write model.h5.")] = False,
+    export: Annotated[
+        str | None, typer.Option(help="Also write modes and more as h5, mat or dat.")
+    ] = None,
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",
     memory_limit: MemoryLimit = None,

@@ -108,15 +108,15 @@ class Snapshots:
             whole, places = self._cut_from or (self, np.arange(self.n))
             subset.shared, subset._cut_from = True, (whole, places[frames])
             subset.cache["norms"] = self.norms[frames]
-            if (gram := subset.known_products(slice(None), subset)) is not None:
+            if (gram := subset.known_products(np.arange(subset.n), subset)) is not None:
                 subset.cache["gram"] = gram
         return subset
 
-    def known_products(self, rows: slice | np.ndarray, points: "Snapshots") -> Array | None:
+    def known_products(self, rows: np.ndarray, points: "Snapshots") -> Array | None:
         """Inner products of chosen rows with `points`, if a Gram matrix at hand holds them."""
         put = self.device.put
         if points is self and "gram" in self.cache:
-            return self.gram()[rows if isinstance(rows, slice) else put(rows)]
+            return self.gram()[put(rows)]
         whole, mine = self._cut_from or (self, np.arange(self.n))
         other_whole, theirs = points._cut_from or (points, np.arange(points.n))
         if whole is not other_whole or "gram" not in whole.cache or whole.dtype != points.dtype:
@@ -201,16 +201,10 @@ class Snapshots:
         centring = replace(self.centring(False), dtype=np.dtype(dtype or self.dtype))
         function = partial(tile_products.combinations, self.device.put(shares, centring.dtype))
         outputs = [Output(len(shares), "points", centring.dtype if self.p > self.n else np.float64)]
-        result = tiled_pass(
-            "combine",
-            function,
-            outputs,
-            self.stack,
-            centring,
-            self.device,
-            None,
-            2 * len(shares) * self.n * self.p,
-        )[0]
+        flops = 2 * len(shares) * self.n * self.p
+        [result] = tiled_pass(
+            "combine", function, outputs, self.stack, centring, self.device, flops=flops
+        )
         return result.astype(centring.dtype, copy=False)
 
     def mix(self, indices: np.ndarray, shares: np.ndarray, dtype: Any = None) -> Array:
@@ -285,9 +279,10 @@ class Snapshots:
     ) -> Array:
         outputs, centring = [Output(rows, along, dtype)], self.centring(weighted)
         flops = flops_a_term * rows * self.n * self.p
-        return tiled_pass(name, function, outputs, self.stack, centring, self.device, axis, flops)[
-            0
-        ]
+        [result] = tiled_pass(
+            name, function, outputs, self.stack, centring, self.device, axis, flops
+        )
+        return result
 
     def _moments(self) -> None:
         while True:

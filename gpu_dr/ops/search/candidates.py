@@ -107,6 +107,10 @@ class Coordinates:
     def __init__(self, points: Snapshots) -> None:
         self._index = PointIndex(_weighted_rows(points, slice(None)), points.device)
 
+    @staticmethod
+    def suit(points: Snapshots) -> bool:
+        return points.p <= TREE_DIMENSIONS and not points.device.is_gpu
+
     def nearest(
         self, queries: Snapshots, rows: np.ndarray, m: int
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -133,7 +137,7 @@ def _with_remainder(coordinates: np.ndarray, data: Snapshots) -> np.ndarray:
 def plan_search(points: Snapshots, k: int) -> Search:
     """Try the bounds on a few snapshots, and take the way that promises the least work."""
     n, p, device = points.n, points.p, points.device
-    if p <= TREE_DIMENSIONS and not device.is_gpu:
+    if Coordinates.suit(points):
         return Coordinates(points)
     gram_fits = points.gram_dtype.itemsize * n * n <= device.memory_limit / 2
     few = n <= _ALWAYS_GRAM or (not points.stack.source.in_memory and n <= p)
@@ -149,7 +153,7 @@ def plan_search(points: Snapshots, k: int) -> Search:
 
 def plan_queries(points: Snapshots, k: int, queries: Snapshots) -> Search:
     """Many queries repay a projection that the snapshots themselves did without."""
-    if points.p <= TREE_DIMENSIONS and not points.device.is_gpu:
+    if Coordinates.suit(points):
         return Coordinates(points)
     worthwhile = queries.n >= _QUERIES_TO_PROJECT and points.n > max(k, _QUERIES_TO_PROJECT)
     if worthwhile and not points.shared and not points.cache.get("tried projections"):
