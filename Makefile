@@ -46,6 +46,10 @@ $(VENV)/base: pyproject.toml | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
-$(VENV)/dev $(VENV)/bench: pyproject.toml | $(BIN)/python
-	$(INSTALL) '.[$(@F)]'
+$(VENV)/dev: pyproject.toml | $(BIN)/python
+	$(INSTALL) '.[dev,simulator]'
+	touch $@
+
+$(VENV)/bench: pyproject.toml | $(BIN)/python
+	$(INSTALL) '.[bench]'
 	touch $@

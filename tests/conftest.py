@@ -5,7 +5,6 @@ import pytest
 
 from gpu_dr.cli.main import main
 from tests.cuda import gpu as the_gpu
-from tests.cuda.emulator import ORDERS
 
 
 def pytest_addoption(parser):
@@ -14,10 +13,12 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "cuda: runs on the GPU, or on its stand-in")
+    config.addinivalue_line("markers", "cuda: runs on the GPU, real or simulated")
     config.addinivalue_line("markers", "kernel: checks a kernel in several thread orders")
     if config.getoption("--require-gpu", False) and not the_gpu.IS_REAL:
-        raise pytest.UsageError(f"No GPU can be used: {the_gpu.OBSTACLE}.")
+        raise pytest.UsageError(
+            f"No real GPU can be used: {the_gpu.OBSTACLE or 'none is visible'}."
+        )
     if config.getoption("--no-memory-pool", False) and the_gpu.IS_REAL:
         import cupy
 
@@ -25,7 +26,7 @@ def pytest_configure(config):
 
 
 def pytest_report_header():
-    return f"cuda: {'a real GPU' if the_gpu.IS_REAL else 'the stand-in, on the emulator'}"
+    return f"cuda: {the_gpu.OBSTACLE or ('a real GPU' if the_gpu.IS_REAL else 'the simulator')}"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -47,7 +48,7 @@ def data_dir():
 
 @pytest.fixture
 def gpu():
-    """CuPy with a GPU, real or emulated. Tests without it or `device` find no GPU."""
+    """CuPy with a GPU, real or simulated. Tests without it or `device` find no GPU."""
     with the_gpu.plugged_in() as cupy:
         yield cupy
 
@@ -61,18 +62,17 @@ def device(request):
 
 
 @pytest.fixture
-def standin(gpu):
-    """The emulated GPU's `counts`, `peak`, `limit` and `traffic`."""
+def simulated(gpu):
+    """The simulator's `Machine`: its counts, and its settings."""
     if the_gpu.IS_REAL:
-        pytest.skip("only the stand-in can be inspected")
+        pytest.skip("only the simulator can be inspected")
     return the_gpu.machine
 
 
-@pytest.fixture(params=["real"] if the_gpu.IS_REAL else ORDERS)
+@pytest.fixture(params=the_gpu.KERNEL_RUNS)
 def thread_order(request, gpu):
     """A GPU that runs threads and blocks in each order in turn, and looks for races."""
-    if not the_gpu.IS_REAL:
-        the_gpu.machine.order, the_gpu.machine.finds_races = request.param, True
+    the_gpu.run_kernels(request.param)
     return request.param
 
 

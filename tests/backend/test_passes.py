@@ -8,6 +8,7 @@ from gpu_dr.backend.arrays import is_on_gpu, to_host
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.passes import blocks_in_flight, frame_parts, map_reduce, point_parts
 from gpu_dr.errors import MemoryLimitError
+from tests.cuda.gpu import pool_of
 
 DATA = np.random.default_rng(0).integers(0, 4096, (61, 1000)).astype(np.uint16)
 
@@ -22,12 +23,6 @@ def copy_of(data, parts, device="cuda", function=lambda block, part: block, read
     for part, result in results:
         whole[part.frames, part.points] += result
     return whole, [part for part, _ in results]
-
-
-def leave_free(gpu, n_bytes):
-    pool = gpu.get_default_memory_pool()
-    pool.free_all_blocks()
-    pool.set_limit(pool.total_bytes() + n_bytes)
 
 
 @pytest.mark.parametrize("cut", [frame_parts, point_parts])
@@ -75,22 +70,22 @@ def test_an_error_stops_the_pass_and_its_threads(device, culprit):
     assert threading.active_count() == threads_before
 
 
-def test_uploads_reuse_pinned_buffers_and_never_stall_the_gpu(gpu, standin, monkeypatch):
+def test_uploads_reuse_pinned_buffers_and_never_stall_the_gpu(gpu, simulated, monkeypatch):
     monkeypatch.setenv("GPU_DR_THREADS", "2")
     total, uploads_queued = gpu.zeros(DATA.shape[1]), []
 
     def column_sums(block, part):
-        uploads_queued.append(standin.counts["uploads"])
+        uploads_queued.append(simulated.counts["uploads"])
         return block.sum(axis=0)
 
     parts = frame_parts(*DATA.shape, 2)
     read = lambda *key: DATA[key]  # noqa: E731
     add = lambda _, sums: total.__iadd__(sums)  # noqa: E731
     map_reduce("sum", column_sums, read, parts, select_device("cuda"), add)
-    assert standin.counts["syncs"] == standin.counts["downloads"] == 0
-    assert standin.counts["pinned_uploads"] == len(parts)
-    assert standin.counts["uploaded_bytes"] == DATA.nbytes
-    assert standin.counts["pinned_allocations"] <= blocks_in_flight() + 1
+    assert simulated.counts["waits"] == simulated.counts["downloads"] == 0
+    assert simulated.counts["uploads"] == len(parts)
+    assert simulated.counts["pinned_upload_bytes"] == DATA.nbytes
+    assert simulated.counts["pinned_allocations"] <= blocks_in_flight() + 1
     assert uploads_queued == [*range(2, len(parts) + 1), len(parts)]  # always one block ahead
     assert_array_equal(total.get(), DATA.sum(axis=0))
 
@@ -136,8 +131,10 @@ def test_blocks_arrive_where_no_memory_can_be_pinned(gpu, monkeypatch):
 @pytest.mark.parametrize("widen", [np.uint16, np.float64], ids=["upload", "work"])
 def test_a_full_gpu_gets_smaller_blocks(gpu, stages, cut, widen):
     parts = cut(*DATA.shape, DATA.shape[cut is point_parts] // 2 + 1)
-    leave_free(gpu, DATA.nbytes * 3 // 4)
-    whole, seen = copy_of(DATA, parts, function=lambda block, _: block.astype(widen, copy=False))
+    with pool_of(DATA.nbytes * 3 // 4):
+        whole, seen = copy_of(
+            DATA, parts, function=lambda block, _: block.astype(widen, copy=False)
+        )
     assert_array_equal(whole, DATA)
     assert len(parts) < len(seen) <= 32
     assert stages[0].done == stages[0].total == len(seen)

@@ -1,4 +1,4 @@
-// Small kernels with known answers, for the tests of the emulator.
+// Small kernels with known answers, for the tests of the simulator.
 
 extern "C" __global__ void block_sum(const float* values, float* sums, int n) {
     __shared__ float partial[128];
@@ -71,4 +71,22 @@ extern "C" __global__ void read_unset(float* out, int index) {
 extern "C" __global__ void strided(const float* values, int stride) {
     extern __shared__ float staged[];
     staged[threadIdx.x * stride] = values[threadIdx.x * stride];
+}
+
+extern "C" __global__ void last_of_row(int* out, int width) {
+    __shared__ int tile[3][4];
+    tile[threadIdx.y][threadIdx.x] = threadIdx.y;
+    __syncthreads();
+    out[threadIdx.y] = tile[0][width - 1] / width;
+}
+
+extern "C" __global__ void shift(int* out) {
+    __shared__ int cells[65];
+    cells[threadIdx.x + 1] = threadIdx.x;
+    __syncthreads();
+    out[threadIdx.x] = cells[threadIdx.x + 1];
+    __syncthreads();  // before the cells are reused
+    cells[threadIdx.x] = -1;
+    __syncthreads();
+    out[threadIdx.x] += cells[63 - threadIdx.x];
 }

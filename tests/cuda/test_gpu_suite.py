@@ -1,4 +1,4 @@
-"""The GPU benchmark runs and agrees with its peers, here at sizes that suit the emulator."""
+"""The GPU benchmark runs and agrees with its peers, here at sizes that suit the simulator."""
 
 from bench.suites import gpu as suite
 

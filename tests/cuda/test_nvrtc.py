@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from cupy_backends.cuda.libs import nvrtc
 
 from gpu_dr.backend.kernel_source import (
     COMPILER_OPTIONS,
@@ -11,6 +10,8 @@ from gpu_dr.backend.kernel_source import (
     declared_variants,
     signatures,
 )
+
+nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc", reason="CuPy is not installed")
 
 ARCHITECTURES = ("sm_75", "sm_90", "sm_120")
 STEMS = sorted(path.stem for path in KERNEL_FOLDER.glob("*.cu"))

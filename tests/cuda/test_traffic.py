@@ -54,14 +54,14 @@ SCATTERED = {
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("stem", sorted(path.stem for path in KERNEL_FOLDER.glob("*.cu")))
-def test_traffic_is_near_the_least_possible(standin, gpu, stem, dtype):
-    standin.traffic = []
+def test_traffic_is_near_the_least_possible(simulated, gpu, stem, dtype):
+    simulated.traffic = []
     JOBS[stem](gpu.asarray(np.random.default_rng(0).random((16, 512)), dtype))
     cost, least = Counter(), Counter()
-    for _, arrays in standin.traffic:
+    for _, arrays in simulated.traffic:
         for traffic in arrays.values():
             memory = "shared" if traffic.is_shared else "global"
             cost[memory] += traffic.cost
             least[memory] += traffic.least_cost
-    assert 0 < cost["global"] <= SCATTERED.get(stem, 1.1) * least["global"], standin.traffic
-    assert cost["shared"] <= 1.05 * least["shared"], standin.traffic
+    assert 0 < cost["global"] <= SCATTERED.get(stem, 1.1) * least["global"], simulated.traffic
+    assert cost["shared"] <= 1.05 * least["shared"], simulated.traffic

@@ -5,11 +5,10 @@ import pytest
 from gpu_dr.backend.device import select_device
 from gpu_dr.ops import twins
 from tests.cuda import gpu as the_gpu
-from tests.cuda.emulator import ORDERS
 
 _KERNEL_RUNS = [
     pytest.param(order, marks=[pytest.mark.cuda, pytest.mark.kernel])
-    for order in (["real"] if the_gpu.IS_REAL else ORDERS)
+    for order in the_gpu.KERNEL_RUNS
 ]
 
 
@@ -27,6 +26,5 @@ def engine(request, monkeypatch):
         monkeypatch.setattr(twins, "_SECONDS_A_TASK", 1e-6)  # small inputs are shared out too
         return select_device("cpu")
     request.getfixturevalue("gpu")
-    if not the_gpu.IS_REAL:
-        the_gpu.machine.order = request.param
+    the_gpu.run_kernels(request.param)
     return select_device("cuda")

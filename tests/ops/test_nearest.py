@@ -39,10 +39,11 @@ def test_coordinates_that_are_not_finite_are_refused(engine):
         PointIndex(np.eye(3), engine).nearest(np.array([[0, np.nan, 0]]), 1)
 
 
-def test_blocks_of_products_share_their_transfers(standin, monkeypatch):
+def test_blocks_of_products_share_their_transfers(simulated, monkeypatch):
     points = np.random.default_rng(0).random((50, 12))
     monkeypatch.setattr(nearest, "block_bytes", lambda _: 10 * points[:, 0].nbytes)
     index = PointIndex(points, select_device("cuda"))
-    standin.counts.clear()
+    simulated.counts.clear()
     assert_nearest(index, points, points, 4)
-    assert [standin.counts[name] for name in ("launches", "uploads", "syncs")] == [5, 1, 2]
+    assert simulated.launched["smallest_k"] == 5
+    assert (simulated.counts["uploads"], simulated.counts["waits"]) == (1, 2)

@@ -92,20 +92,20 @@ def test_only_the_result_is_large(method):
     assert_allclose(found[::97], csgraph.dijkstra(graph, indices=range(0, 2300, 97)), rtol=2e-6)
 
 
-def test_a_long_search_is_cut_into_launches(standin, monkeypatch):
+def test_a_long_search_is_cut_into_launches(simulated, monkeypatch):
     monkeypatch.setattr(relaxation, "_NODES_A_LAUNCH", 1)
     graph = neighbour_graph(np.random.default_rng(0).random((140, 2)))
     found = path_lengths(graph, select_device("cuda"), np.float64)
-    assert standin.counts["launches"] == 3 and standin.counts["event_waits"] == 2
+    assert simulated.launched["relax"] == 3 and simulated.counts["event_waits"] == 2
     assert_allclose(found.get(), csgraph.dijkstra(graph), rtol=1e-14)
 
 
-def test_no_synchronisation_between_steps(standin):
+def test_no_synchronisation_between_steps(simulated):
     graph, device = awkward_graph(70), select_device("cuda")
-    standin.counts.clear()
+    simulated.counts.clear()
     for method in ("dijkstra", "floyd"):
         path_lengths(graph + graph.T, device, np.float32, method=method)
-    assert standin.counts["launches"] and not standin.counts["syncs"] + standin.counts["downloads"]
+    assert simulated.counts["launches"] and not simulated.counts["waits"]
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def ran(gpu, monkeypatch):
     monkeypatch.setattr(rapids, "_unusable", set())
     mocked = set()
     if not the_gpu.IS_REAL:
-        from tests.cuda.standin.rapids import PACKAGES, ImportHook
+        from tests.cuda.rapids import PACKAGES, ImportHook
 
         mocked = PACKAGES
         monkeypatch.setattr(sys, "meta_path", [ImportHook(), *sys.meta_path])

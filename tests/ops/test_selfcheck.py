@@ -17,7 +17,7 @@ def test_sound_kernels_pass(gpu):
 
 
 @pytest.mark.parametrize(("stem", "name"), KERNELS)
-def test_a_kernel_that_does_nothing_is_caught(standin, monkeypatch, stem, name):
+def test_a_kernel_that_does_nothing_is_caught(simulated, monkeypatch, stem, name):
     """A new kernel fails here until it has its check."""
     find = launch._kernel
 

@@ -148,14 +148,14 @@ def test_a_cpu_job_beside_a_gpu_is_set_against_the_cpu(seen_gpu):
     assert recorded.limits.link is None
 
 
-def test_gpu_times_come_from_events_and_no_stage_waits(seen_gpu, standin, monkeypatch):
+def test_gpu_times_come_from_events_and_no_stage_waits(seen_gpu, simulated, monkeypatch):
     with timing_stages() as timeline:
         with stage("first"):
             pass
-        before = dict(standin.counts)
+        before = dict(simulated.counts)
         with stage("second"):
             pass
-        assert dict(standin.counts) == before
+        assert dict(simulated.counts) == before
         milliseconds = iter([0, 250, 1000, 5000])
         monkeypatch.setattr(seen_gpu.cuda, "get_elapsed_time", lambda *_: next(milliseconds))
     assert timeline.seconds() == pytest.approx({"first": 0.25, "second": 4})

@@ -7,7 +7,7 @@
 #include "fibers.h"
 #include "runtime.h"
 
-namespace emulator {
+namespace simulator {
 
 constexpr int max_threads = 1024;
 constexpr size_t stack_bytes = 128 * 1024 + 320;  // the odd part spreads stacks over cache sets
@@ -27,8 +27,8 @@ struct Warp {
 };
 
 static struct {
-    void (*kernel)(const Bits*);
-    const Bits* arguments;
+    void (*kernel)(void**);
+    void** parameters;
     uint3 grid_size, size, index;
     int n_threads, n_alive, n_at_barrier, n_votes, counted_votes, n_ready, current;
     Bits barriers_passed;
@@ -119,7 +119,7 @@ Exchanged exchange(unsigned mask, Bits value, int source_lane) {
 
 // Nobody waits for a thread that has returned.
 static void run_thread() {
-    block.kernel(block.arguments);
+    block.kernel(block.parameters);
     int warp_index = block.current / 32;
     Warp& warp = block.warps[warp_index];
     warp.alive &= ~(1u << lane());
@@ -128,6 +128,15 @@ static void run_thread() {
             release_lanes_if_complete(warp_index, block.threads[32 * warp_index + lane].mask);
     if (--block.n_alive && block.n_at_barrier == block.n_alive) release_all();
     run_next();
+}
+
+// Threads that never meet need no stacks of their own.
+static void run_threads_in_turn() {
+    for (int position = 0; position < block.n_threads; ++position) {
+        block.current = block.order[position];
+        block.kernel(block.parameters);
+    }
+    switch_fiber(&block.threads[0].fiber, &host);
 }
 
 static void arrange_threads(const int* order) {
@@ -143,7 +152,12 @@ static void arrange_threads(const int* order) {
     }
 }
 
-static void run_block() {
+static void run_block(bool threads_meet) {
+    if (!threads_meet) {
+        ++block.barriers_passed;
+        prepare_fiber(&block.threads[0].fiber, stacks[0], stack_bytes, run_threads_in_turn);
+        return switch_fiber(&host, &block.threads[0].fiber);
+    }
     for (Warp& warp : block.warps) warp = {};
     for (int thread = 0; thread < block.n_threads; ++thread) {
         block.warps[thread / 32].alive |= 1u << thread % 32;
@@ -156,4 +170,4 @@ static void run_block() {
     switch_fiber(&host, &block.threads[block.current].fiber);
 }
 
-}  // namespace emulator
+}  // namespace simulator

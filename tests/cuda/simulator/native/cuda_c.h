@@ -1,4 +1,5 @@
-// CUDA C as plain C++. It includes no system header, as NVRTC has none and they compile slowly.
+// CUDA C as plain C++, for the one check that PTX no longer allows: of each index into a declared
+// array. It includes no system header, as NVRTC has none and they compile slowly.
 #include "runtime.h"
 
 #define __global__
@@ -11,12 +12,10 @@
 #define __restrict__  // other threads write between two barriers, which g++ would rule out
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
-#define threadIdx emulator::thread_index()
-#define blockIdx emulator::block_index()
-#define blockDim emulator::block_size()
-#define gridDim emulator::grid_size()
-
-#define UNCHECKED __attribute__((no_sanitize("kernel-address", "undefined")))
+#define threadIdx simulator::thread_index()
+#define blockIdx simulator::block_index()
+#define blockDim simulator::block_size()
+#define gridDim simulator::grid_size()
 
 typedef __SIZE_TYPE__ size_t;
 constexpr int warpSize = 32;
@@ -31,7 +30,7 @@ VECTORS(short, short) VECTORS(ushort, unsigned short) VECTORS(char, signed char)
 VECTORS(uchar, unsigned char) VECTORS(longlong, long long)
 #undef VECTORS
 
-namespace emulator {
+namespace simulator {
 
 template <class T>
 T shuffle(unsigned mask, T value, int source, int width) {
@@ -47,57 +46,51 @@ T shuffle(unsigned mask, T value, int source, int width) {
 template <class T> struct Same { typedef T type; };
 
 template <class... Parameters, class... Indices>
-UNCHECKED void call(void (*kernel)(Parameters...), const Bits* slots, Indices... indices) {
+void call(void (*kernel)(Parameters...), void** slots, Indices... indices) {
     if constexpr (sizeof...(Indices) == sizeof...(Parameters))
-        kernel(*(const Parameters*)(slots + indices)...);
+        kernel(*(Parameters*)slots[indices]...);
     else
         call(kernel, slots, indices..., sizeof...(Indices));
 }
 
-template <class... Parameters>
-UNCHECKED int parameter_sizes(void (*)(Parameters...), int* sizes) {
-    ((*sizes++ = sizeof(Parameters)), ...);
-    return sizeof...(Parameters);
-}
+}  // namespace simulator
 
-}  // namespace emulator
-
-inline void __syncthreads() { emulator::barrier(false); }
-inline int __syncthreads_count(int vote) { return emulator::barrier(vote); }
-inline int __syncthreads_or(int vote) { return emulator::barrier(vote) > 0; }
-inline int __syncthreads_and(int vote) { return emulator::barrier(!vote) == 0; }
+inline void __syncthreads() { simulator::barrier(false); }
+inline int __syncthreads_count(int vote) { return simulator::barrier(vote); }
+inline int __syncthreads_or(int vote) { return simulator::barrier(vote) > 0; }
+inline int __syncthreads_and(int vote) { return simulator::barrier(!vote) == 0; }
 inline void __threadfence() {}
 inline void __threadfence_block() {}
-inline void __trap() { emulator::fail("trap"); }
+inline void __trap() { simulator::fail("trap"); }
 
 inline unsigned __ballot_sync(unsigned mask, int vote) {
-    return emulator::exchange(mask, vote != 0, 0).ballot;
+    return simulator::exchange(mask, vote != 0, 0).ballot;
 }
 inline void __syncwarp(unsigned mask = ~0u) { __ballot_sync(mask, 0); }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
 
 template <class T> T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
-    int first = emulator::lane() / width * width;
-    return emulator::shuffle(mask, value, first + (source & (width - 1)), width);
+    int first = simulator::lane() / width * width;
+    return simulator::shuffle(mask, value, first + (source & (width - 1)), width);
 }
 template <class T> T __shfl_down_sync(unsigned mask, T value, int delta, int width = 32) {
-    return emulator::shuffle(mask, value, emulator::lane() + delta, width);
+    return simulator::shuffle(mask, value, simulator::lane() + delta, width);
 }
 template <class T> T __shfl_up_sync(unsigned mask, T value, int delta, int width = 32) {
-    int lane = emulator::lane();
-    return emulator::shuffle(mask, value, lane % width < delta ? lane : lane - delta, width);
+    int lane = simulator::lane();
+    return simulator::shuffle(mask, value, lane % width < delta ? lane : lane - delta, width);
 }
 template <class T> T __shfl_xor_sync(unsigned mask, T value, int bits, int width = 32) {
-    return emulator::shuffle(mask, value, emulator::lane() ^ bits, width);
+    return simulator::shuffle(mask, value, simulator::lane() ^ bits, width);
 }
 
 // Fibers switch only at barriers and exchanges, so a plain update is atomic.
-#define OPERAND typename emulator::Same<T>::type
+#define OPERAND typename simulator::Same<T>::type
 #define ATOMIC(name, result, ...)                                    \
     template <class T>                                               \
-    UNCHECKED T atomic##name(T* at, ##__VA_ARGS__, OPERAND v) {      \
-        T old = *(T*)emulator::check_atomic(at, sizeof(T));          \
+    T atomic##name(T* at, ##__VA_ARGS__, OPERAND v) {                \
+        T old = *at;                                                 \
         *at = result;                                                \
         return old;                                                  \
     }
@@ -107,7 +100,6 @@ ATOMIC(Max, v > old ? v : old) ATOMIC(Inc, old >= v ? 0 : old + 1)
 ATOMIC(CAS, old == expected ? v : old, OPERAND expected)
 #undef ATOMIC
 #undef OPERAND
-#undef UNCHECKED
 
 template <class T> T __ldg(const T* at) { return *at; }
 template <class T> T __ldcg(const T* at) { return *at; }

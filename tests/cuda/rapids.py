@@ -1,22 +1,22 @@
 """What we call of cuML, cuVS and pylibraft 26.10: their signatures, limits and known weaknesses."""
 
-import sys
 from importlib.machinery import ModuleSpec
 
+import cupy
 import numpy as np
+from cupyx.scipy.sparse import csr_matrix
 
-from tests.cuda.standin.array import ndarray, wrap
-from tests.cuda.standin.machine import machine
-from tests.cuda.standin.sparse import FORMATS
+from tests.cuda.simulator.machine import machine
 
 _OWN_STREAM_ORDER = "RAPIDS has its own stream, so the host must first wait for work on its input"
 
 
 def _input(array):
-    assert isinstance(array, ndarray) and array.flags.c_contiguous
-    assert machine.is_finished(array._allocation), _OWN_STREAM_ORDER
-    assert np.isfinite(array._values).all(), "Input contains NaN or infinity"
-    return array._values
+    assert isinstance(array, cupy.ndarray) and array.flags.c_contiguous
+    assert machine.is_finished(machine.allocation_at(array.data.ptr)), _OWN_STREAM_ORDER
+    values = array.get()
+    assert np.isfinite(values).all(), "Input contains NaN or infinity"
+    return values
 
 
 def _expanded(x, y):
@@ -46,25 +46,27 @@ class NearestNeighbors:
         assert return_distance and not two_pass_precision
         squared = _expanded(*(_input(rows).astype(np.float32) for rows in (X, self._points)))
         indices = np.argsort(squared)[:, :n_neighbors]
-        return wrap(np.take_along_axis(squared, indices, 1)), wrap(indices)
+        return cupy.asarray(np.take_along_axis(squared, indices, 1)), cupy.asarray(indices)
 
 
 def pairwise_distance(X, Y, out=None, metric="euclidean", p=2.0, resources=None):
     assert metric == "sqeuclidean" and X.dtype == Y.dtype == out.dtype and X.dtype.char in "fd"
     assert out.shape == (len(X), len(Y)) and out.flags.c_contiguous
-    out._values[...] = _expanded(_input(X), _input(Y))
+    out.set(_expanded(_input(X), _input(Y)))
     return out
 
 
 def eigsh(A, k=6, which="LM", v0=None, ncv=None, maxiter=None, tol=0, seed=None, handle=None):
     """Lanczos in exact arithmetic: of each value it finds the start's share, and so only one."""
-    assert isinstance(A, FORMATS["csr_matrix"]) and A.indices.dtype == A.indptr.dtype
+    assert isinstance(A, csr_matrix) and A.indices.dtype == A.indptr.dtype
     assert which == "LA" and k + 1 < ncv < A.shape[0]
-    values, vectors = np.linalg.eigh(A._matrix.toarray())
+    values, vectors = np.linalg.eigh(A.get().toarray())
     shares = vectors * np.random.default_rng(seed).standard_normal(len(values))
     firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-12)
     found = np.add.reduceat(shares, firsts, axis=1)[:, -k:]
-    return wrap(values[firsts][-k:]), wrap(np.asfortranarray(found / np.linalg.norm(found, axis=0)))
+    return cupy.asarray(values[firsts][-k:]), cupy.asarray(
+        np.asfortranarray(found / np.linalg.norm(found, axis=0))
+    )
 
 
 MODULES = {
@@ -85,6 +87,6 @@ class ImportHook:
 
     def exec_module(self, module):
         if module.__name__ == "cuml":
-            sys.modules["cupy"].cuda.set_allocator("RMM's")
+            cupy.cuda.set_allocator(cupy.cuda.MemoryPool().malloc)
         if thing := MODULES.get(module.__name__):
             setattr(module, thing.__name__, thing)

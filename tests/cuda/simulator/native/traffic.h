@@ -1,5 +1,5 @@
 // Groups the accesses of a warp into requests, and counts what each would cost on a GPU.
-// The n-th visits of the lanes to one instruction since the last barrier form one request.
+// The n-th visits of the lanes to one instruction since the warp last met form one request.
 #pragma once
 #include <algorithm>
 #include <map>
@@ -9,7 +9,7 @@
 
 #include "scheduler.h"
 
-namespace emulator {
+namespace simulator {
 
 struct Region {
     size_t start, size;
@@ -23,13 +23,15 @@ struct Request {
     std::vector<size_t> offsets;
 };
 
-static std::map<std::tuple<Bits, int, void*, Region*>, int> visits;
-static std::map<std::tuple<Bits, int, void*, Region*, int>, Request> requests;
+static std::map<std::tuple<Bits, int, int, Region*>, int> visits;
+static std::map<std::tuple<Bits, int, int, Region*, int>, Request> requests;
 
-static void note_access(Region* region, size_t address, size_t width, void* instruction) {
-    int visit = visits[{block.barriers_passed, block.current, instruction, region}]++;
-    Request& request =
-        requests[{block.barriers_passed, block.current / 32, instruction, region, visit}];
+static void note_access(Region* region, size_t address, size_t width, int instruction) {
+    Bits meetings = block.barriers_passed + block.warps[block.current / 32].exchanges;
+    int visit = visits[{meetings, block.current, instruction, region}]++;
+    // The banks serve 128 bytes at a time, so wide accesses go by half or quarter warps.
+    int lanes = region->is_shared && width > 4 ? 128 / width : 32;
+    Request& request = requests[{meetings, block.current / lanes, instruction, region, visit}];
     request.width = width;
     request.offsets.push_back(address - region->start);
 }
@@ -60,4 +62,4 @@ static void add_up_requests() {
     requests.clear();
 }
 
-}  // namespace emulator
+}  // namespace simulator
