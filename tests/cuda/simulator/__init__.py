@@ -36,7 +36,7 @@ def obstacle():
 
 
 def install():
-    """Import CuPy onto the simulator. It finds a GPU while `machine.present`."""
+    """Import CuPy onto the simulator. It can allocate while `machine.present`."""
     from tests.cuda.simulator import (
         build,
         cublas,
@@ -75,8 +75,10 @@ def allocate(n_bytes):
     """From CuPy's own pool, which hides from the driver where each array ends."""
     import cupy
 
-    from tests.cuda.simulator.machine import machine
+    from tests.cuda.simulator.machine import Fault, machine
 
+    if not machine.present:
+        raise Fault("A test that asks for no GPU has used one.")
     pool = cupy.get_default_memory_pool()
     memory = pool.malloc(n_bytes)
     if n_bytes:

@@ -44,6 +44,7 @@ def _answer(library, name, value, dtype=np.int32, at=0):
 
 for _name in ("cudaDriverGetVersion", "cudaRuntimeGetVersion", "getLocalRuntimeVersion"):
     _answer(runtime, _name, _VERSION)
+_answer(runtime, "cudaGetDeviceCount", 1)
 _answer(runtime, "cudaGetDevice", 0)
 _answer(runtime, "cudaStreamIsCapturing", 0, at=1)
 _answer(driver, "cuCtxGetCurrent", 1, np.uint64)
@@ -78,11 +79,6 @@ def cuGetErrorString(status, out):
 
 def _text(text):
     return ctypes.addressof(_texts.setdefault(text, ctypes.create_string_buffer(text.encode())))
-
-
-@runtime.implements()
-def cudaGetDeviceCount(out):
-    view(out, np.int32)[0] = machine.present
 
 
 @runtime.implements()
