@@ -23,7 +23,7 @@ from gpu_dr.ops.metric.distances import all_squared_distances, squared_distances
 from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel
 from gpu_dr.ops.products.lower_bands import pieces_of
 
-_LARGEST_EXPONENT_ERROR = 1e-4
+_LARGEST_EXPONENT_ERROR = 1e-3
 
 
 class KernelPCA(ManifoldReduction):
@@ -96,7 +96,8 @@ class KernelPCA(ManifoldReduction):
             self.gamma_ = float(
                 self.gamma or -np.log(self.kernel_floor) / (float(squared.max()) or 1)
             )
-            if self.gamma_ * data.norms.max() * data.eps > _LARGEST_EXPONENT_ERROR and data.widen():
+            error = self.gamma_ * data.norms.max() * data.rounding.usual
+            if error > _LARGEST_EXPONENT_ERROR and data.widen():
                 return None
             for _, piece in pieces_of(squared):
                 distances_to_kernel(piece, self.gamma_)

@@ -15,7 +15,7 @@ from gpu_dr.ops.gpu.rapids_distances import distances_with_cuvs
 from gpu_dr.ops.gpu.rapids_eigen import largest_with_pylibraft
 from gpu_dr.ops.metric.distances import all_squared_distances, exact_distances
 from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel
-from gpu_dr.ops.search.candidates import ROUNDING
+from gpu_dr.ops.products.short_sums import Rounding
 from gpu_dr.ops.search.neighbours import check_neighbour_count, nearest_neighbours
 from gpu_dr.ops.spectral.eigen import Eigenpairs, krylov_eigenpairs, matrix_eigenpairs, signs_of
 from gpu_dr.ops.spectral.lanczos import largest_with_arpack
@@ -163,10 +163,12 @@ def _returned(result: Array, data: Snapshots) -> Array:
 def _accurate_distances(data: Snapshots) -> Array:
     """Recomputes the pairs that are so close, for their norms, that cancellation shows."""
     squared, xp = distances_with_cuvs(data), data.device.xp
+    rounding = Rounding.of_sums(data.p, data.dtype)  # cuVS sums whole rows
     if squared is None:
-        squared = all_squared_distances(data)
+        data.gram()
+        rounding, squared = data.rounding, all_squared_distances(data)
     tolerance = 2e-4 if data.eps > 1e-10 else 1e-9
-    limits = data.device.put(data.norms * (2 * ROUNDING * data.eps / tolerance), squared.dtype)
+    limits = data.device.put(data.norms * (2 * rounding.usual / tolerance), squared.dtype)
     found, count = [], 0
     for band in spans(data.n, _BAND_ENTRIES // data.n):
         close = to_host(xp.flatnonzero(squared[band, band.start :] < limits[band, None]))

@@ -29,7 +29,8 @@ IS_REAL = HAS_HARDWARE and OBSTACLE is None
 IS_SIMULATED = not HAS_HARDWARE and OBSTACLE is None
 if IS_SIMULATED:
     simulator.install()
-    cuda.driver_obstacle = lambda: "no CUDA device is visible"
+    with mock.patch("cupy.cuda.runtime.getDeviceCount", lambda: 0):
+        cuda.driver_obstacle()  # it remembers that there is none
 
 # How the tests of a kernel run it: its PTX in each order of threads, and then its source.
 KERNEL_RUNS = ["real"] if IS_REAL else ["forward", "reversed", "shuffled", "source"]

@@ -14,7 +14,6 @@ import gpu_dr as dr
 from gpu_dr.io.raw import RawSource
 from gpu_dr.io.recording.series import FileSeries
 from gpu_dr.workflows.synthetic.particles import ParticleSequence
-from tests.cuda import gpu as the_gpu
 from tests.methods.cases import assert_close, every_method, make, sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
@@ -121,9 +120,7 @@ def test_a_worker_may_die_midway(client, tmp_path):
     client.wait_for_workers(2)
 
 
-def test_workers_without_a_gpu_are_named(client, gpu):
-    if the_gpu.IS_REAL:
-        pytest.skip("these workers have a GPU")
+def test_workers_without_a_gpu_are_named(client, simulated):
     with pytest.raises(RuntimeError, match="worker at tcp://127.0.0.1.* cannot use CUDA"):
         dr.POD(device="cuda").fit(dr.distribute(sheet(), client))
 

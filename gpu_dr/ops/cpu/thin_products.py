@@ -3,8 +3,7 @@
 import numpy as np
 
 from gpu_dr.backend.jit import REORDER_SUMS, compiled
-
-_LONGEST_SUM = 1024  # so that rounding grows no faster than in BLAS
+from gpu_dr.ops.products.short_sums import LONGEST_SUM
 
 
 @compiled(fastmath=REORDER_SUMS)
@@ -19,12 +18,12 @@ def times_transposed(vectors: np.ndarray, rows: np.ndarray, out: np.ndarray) -> 
         a, b, c = rows[i], rows[min(i + 1, m - 1)], rows[min(i + 2, m - 1)]
         for j in range(len(sums)):
             sums[j, 0] = sums[j, 1] = sums[j, 2] = 0
-        for start in range(0, len(a), _LONGEST_SUM):
+        for start in range(0, len(a), LONGEST_SUM):
             for j in range(0, k, 4):
                 u, v = vectors[j], vectors[min(j + 1, k - 1)]
                 w, x = vectors[min(j + 2, k - 1)], vectors[min(j + 3, k - 1)]
                 au = av = aw = ax = bu = bv = bw = bx = cu = cv = cw = cx = zero
-                for step in range(min(_LONGEST_SUM, len(a) - start)):
+                for step in range(min(LONGEST_SUM, len(a) - start)):
                     t = np.uint64(start + step)  # unsigned, or each read tests for a negative index
                     au, bu, cu = au + a[t] * u[t], bu + b[t] * u[t], cu + c[t] * u[t]
                     av, bv, cv = av + a[t] * v[t], bv + b[t] * v[t], cv + c[t] * v[t]

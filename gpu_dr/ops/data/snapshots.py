@@ -22,6 +22,7 @@ from gpu_dr.ops.data.tiles import Centring, Output, TileFunction, tiled_pass
 from gpu_dr.ops.products.byte_gram import byte_gram
 from gpu_dr.ops.products.large_gram import large_gram
 from gpu_dr.ops.products.raw_products import in_bytes
+from gpu_dr.ops.products.short_sums import Rounding, longest_sum
 
 SMALL_GRAM = 768  # up to here each block has its own Gram matrix, and they add up in float64
 _FLOAT32_RANGE = (1e-7, 1e7)  # spreads whose squares, and sums of those, stay well inside float32
@@ -84,6 +85,14 @@ class Snapshots:
     def eps(self) -> float:
         return float(np.finfo(self.dtype).eps)
 
+    @property
+    def rounding(self) -> Rounding:
+        """Of distances from `norms` and the Gram matrix, or from `products` if there is none."""
+        terms = self.cache.get("terms of the Gram matrix", 0)
+        if "gram" not in self.cache:
+            terms = max(terms, longest_sum(self.p, self.dtype))
+        return Rounding.of_sums(terms, self.dtype)
+
     def widen(self) -> bool:
         """Go on in float64. False if that is already so."""
         if self.dtype == np.float64:
@@ -108,6 +117,7 @@ class Snapshots:
             whole, places = self._cut_from or (self, np.arange(self.n))
             subset.shared, subset._cut_from = True, (whole, places[frames])
             subset.cache["norms"] = self.norms[frames]
+            subset.cache["terms of the Gram matrix"] = self.cache["terms of the Gram matrix"]
             if (gram := subset.known_products(np.arange(subset.n), subset)) is not None:
                 subset.cache["gram"] = gram
         return subset
@@ -195,6 +205,22 @@ class Snapshots:
                 return result
             self._repair()
 
+    def projections(self, directions: Array) -> tuple[np.ndarray, np.ndarray]:
+        """Inner products (n, k) with `directions`, and squared norms, all computed in float64."""
+        self.check()
+        weights = None if self.space.weights is None else self.device.put(self.space.weights)
+        weighted = directions if weights is None else directions * weights
+        products, norms = tiled_pass(
+            "products",
+            partial(tile_products.projections, weighted, weights),
+            [Output(len(directions), "frames"), Output(1, "frames")],
+            self.stack,
+            replace(self.centring(False), dtype=np.dtype(np.float64)),
+            self.device,
+            flops=2 * len(directions) * self.n * self.p,
+        )
+        return to_host(products).T, to_host(norms)[0]
+
     def combine(self, shares: Array, dtype: Any = None) -> Array:
         """Linear combinations of the snapshots: `shares` (k, n) gives (k, p)."""
         self.check()
@@ -252,18 +278,21 @@ class Snapshots:
 
     def _sound_gram(self, half: bool) -> Array:
         while True:
-            gram = self._new_gram(half)
-            if self._accept(to_host(gram.diagonal()).astype(np.float64)):
+            gram, terms = self._new_gram(half)
+            if self._accept(norms := to_host(gram.diagonal()).astype(np.float64)):
+                self.cache |= {"norms": norms, "terms of the Gram matrix": terms}
                 return gram
             del gram
 
-    def _new_gram(self, half: bool) -> Array:
+    def _new_gram(self, half: bool) -> tuple[Array, int]:
+        """As from `large_gram`."""
         stack, centring, device = self.stack, self.centring(), self.device
         if self.n <= SMALL_GRAM and not in_bytes(stack, centring, device):
             if (exact := byte_gram(stack, centring, device)) is not None:
-                return exact
+                return exact, 0
             if 8 * self.n**2 <= block_bytes(device):
-                return self._pass("Gram matrix", tile_products.gram, self.n, "frames", "points", 1)
+                gram = self._pass("Gram matrix", tile_products.gram, self.n, "frames", "points", 1)
+                return gram, longest_sum(self.p, self.dtype)
         return large_gram(stack, centring, device, self.gram_dtype, half)
 
     def _pass(

@@ -2,25 +2,39 @@
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside
+from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu
+from gpu_dr.ops.products.short_sums import inner_products
 from gpu_dr.ops.products.thin_products import times_transposed
 from gpu_dr.ops.search.local_weights import combine_rows
 
 
 def gram(tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [tile @ tile.T]
+    return [inner_products(tile, tile)]
 
 
 def covariance(tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [tile.T @ tile]
+    columns = tile.T
+    return [inner_products(columns, columns)]
 
 
 def moments(weights: Array | None, tile: Array, frames: slice, points: slice) -> list[Array]:
     """Each snapshot's squared norm, and each point's sum."""
-    xp = array_module(tile)
+    ones = array_module(tile).ones((1, len(tile)), tile.dtype)
+    return [_norms(weights, tile, points), inner_products(ones, tile.T)]
+
+
+def projections(
+    directions: Array, weights: Array | None, tile: Array, frames: slice, points: slice
+) -> list[Array]:
+    """Each snapshot's products with `directions`, and its squared norm."""
+    return [*products(directions, tile, frames, points), _norms(weights, tile, points)]
+
+
+def _norms(weights: Array | None, tile: Array, points: slice) -> Array:
     weighted = tile if weights is None else tile * beside(tile, weights[points])
-    norms = xp.matmul(weighted[:, None, :], tile[:, :, None]).reshape(1, -1)
-    return [norms, xp.ones((1, len(tile)), tile.dtype) @ tile]
+    if is_on_gpu(tile):  # a batch of 1 x 1 products would leave most of it idle
+        return (weighted * tile).sum(axis=1, dtype=np.float64)[None]
+    return inner_products(weighted[:, None], tile[:, None]).reshape(1, -1)
 
 
 def products(rows: Array, tile: Array, frames: slice, points: slice) -> list[Array]:

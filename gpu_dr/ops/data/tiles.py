@@ -18,7 +18,7 @@ from gpu_dr.ops.data.staging import GPU_BLOCK_BYTES, block_bytes, cut
 TileFunction: TypeAlias = Callable[[Array, slice, slice], Sequence[Array]]
 
 _CACHE_TILE_BYTES = 2**19
-_LONGEST_SUM = 2**14  # terms added in the working precision before float64 takes over
+_LONGEST_TILE = 2**14
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def tiled_pass(
     widest = max(output.rows for output in outputs)
     tile_bytes = GPU_BLOCK_BYTES if device.is_gpu else _CACHE_TILE_BYTES
     step = max(tile_bytes // line_bytes, 512 if axis == "points" else 128, min(4 * widest, 1024))
-    step = max(1, min(step, _LONGEST_SUM, block_bytes(device) // line_bytes))
+    step = max(1, min(step, _LONGEST_TILE, block_bytes(device) // line_bytes))
     results = _allocate(device.xp, outputs, n, p)
 
     def collect(part: Part, pieces: list[Array]) -> None:

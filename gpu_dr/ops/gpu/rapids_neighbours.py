@@ -8,12 +8,13 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.ops.gpu import rapids
 from gpu_dr.ops.metric.pair_distances import pair_squared_distances
+from gpu_dr.ops.products.short_sums import Rounding
 
 _SURPLUS = 6
 _MOST_FUSED = 64  # up to this many neighbours cuML never stores the distances, and should gain
 _SECONDS_SAVED_A_PAIR = 3e-12  # half the time to write and read a product, at 1.3 TB/s
 _SECONDS_TO_CHECK_A_CANDIDATE = 5e-8
-_ROUNDING = 64 * float(np.finfo(np.float32).eps)  # of the sum of two squared norms
+_STEPS_IN_CUML = 64  # in eps, beside those of its sums
 _BYTES_A_CANDIDATE = 64
 
 
@@ -34,6 +35,7 @@ def search_with_cuml(
         return np.flatnonzero(left)
     with stage("neighbours (cuML)"):
         points_there, centre = device.put(points), points.mean(axis=0, dtype=np.float64)
+        slack = Rounding.of_sums(points.shape[1] + _STEPS_IN_CUML, np.float32).worst
         unit = np.abs(points - centre).max() or 1.0
         search = neighbors.NearestNeighbors(
             algorithm="brute", metric="sqeuclidean", output_type="cupy"
@@ -50,8 +52,8 @@ def search_with_cuml(
             order = np.lexsort((found, exact))[:, :k]
             squared[rows], indices[rows] = (np.take_along_axis(a, order, 1) for a in (exact, found))
             # As |b|² <= 2 |a|² + 2 |a - b|², nothing but a candidate lies within this floor.
-            floor = estimates.max(axis=1) - 3 * _ROUNDING * (scaled**2).sum(axis=1)
-            left[rows] = ~(squared[rows, -1] / unit / unit * (1 + 2 * _ROUNDING) <= floor)
+            floor = estimates.max(axis=1) - 3 * slack * (scaled**2).sum(axis=1)
+            left[rows] = ~(squared[rows, -1] / unit / unit * (1 + 2 * slack) <= floor)
     return np.flatnonzero(left)
 
 

@@ -10,20 +10,15 @@ from gpu_dr.ops.metric.pair_distances import pair_squared_distances
 from gpu_dr.ops.metric.streamed_distances import streamed_distances
 from gpu_dr.ops.products.large_gram import resident_rows
 from gpu_dr.ops.products.lower_bands import pieces_of
-from gpu_dr.ops.search.candidates import ROUNDING, product_blocks
+from gpu_dr.ops.products.short_sums import Rounding
+from gpu_dr.ops.search.candidates import product_blocks
 
 _DIRECT_DTYPES = ("float32", "float64", "uint8", "uint16", "int16")
 
 
-def rounding_of(
-    queries: Snapshots, points: Snapshots, rows: np.ndarray, columns: np.ndarray
-) -> np.ndarray:
-    """How far off a squared distance may be when it comes from inner products."""
-    return ROUNDING * points.eps * (queries.norms[rows] + points.norms[columns])
-
-
-def too_rough(squared: np.ndarray, rounding: np.ndarray, eps: float) -> np.ndarray:
-    return rounding > (5e-5 if eps > 1e-10 else 1e-10) * squared
+def too_rough(squared: np.ndarray, norms: np.ndarray, rounding: Rounding, eps: float) -> np.ndarray:
+    """Where a squared distance from inner products is too small for its sum of squared `norms`."""
+    return rounding.usual * norms > (5e-5 if eps > 1e-10 else 1e-10) * squared
 
 
 def all_squared_distances(points: Snapshots, half: bool = False) -> Array:
@@ -53,8 +48,9 @@ def pair_distances(points: Snapshots, rows: np.ndarray, columns: np.ndarray) -> 
     if "gram" not in points.cache:
         return exact_distances(points, points, rows, columns)
     products = to_host(points.gram()[points.device.put(rows), points.device.put(columns)])
-    squared = points.norms[rows] + points.norms[columns] - 2 * products.astype(np.float64)
-    rough = too_rough(squared, rounding_of(points, points, rows, columns), points.eps)
+    norms = points.norms[rows] + points.norms[columns]
+    squared = norms - 2 * products.astype(np.float64)
+    rough = too_rough(squared, norms, points.rounding, points.eps)
     squared[rough] = exact_distances(points, points, rows[rough], columns[rough])
     return squared
 

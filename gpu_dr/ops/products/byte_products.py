@@ -5,7 +5,7 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, array_module, beside
 from gpu_dr.backend.threads import spans
 
-_ALIGNMENT = 16  # of every size and address, or cuBLAS leaves the tensor cores out
+ALIGNMENT = 16  # of every size and address, or cuBLAS leaves the tensor cores out
 _LONGEST_SUM = 2**16  # products of up to 128 x 128 each, so that int32 holds their sum
 
 
@@ -36,7 +36,7 @@ def about_last_row(total: Array) -> Array:
 def _signed(rows: Array, reference: Array) -> Array:
     """The rows and then the reference, less 128, padded with zeros."""
     xp, (m, p) = array_module(rows), rows.shape
-    padded = xp.zeros([-(-size // _ALIGNMENT) * _ALIGNMENT for size in (m + 1, p)], np.uint8)
+    padded = xp.zeros([-(-size // ALIGNMENT) * ALIGNMENT for size in (m + 1, p)], np.uint8)
     xp.bitwise_xor(rows, np.uint8(128), out=padded[:m, :p])
     xp.bitwise_xor(reference, np.uint8(128), out=padded[m, :p])
     return padded.view(np.int8)

@@ -1,5 +1,6 @@
 """A Gram matrix too large to have one for each block: it is built in place, square by square."""
 
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,8 @@ from gpu_dr.io.stack import Stack
 from gpu_dr.ops.data.staging import WORKER_BLOCK_BYTES, as_read, block_bytes, cut
 from gpu_dr.ops.data.tiles import Centring
 from gpu_dr.ops.products.lower_bands import LowerBands
-from gpu_dr.ops.products.raw_products import RawProducts, in_bytes
+from gpu_dr.ops.products.raw_products import RawProducts, bytes_width, in_bytes
+from gpu_dr.ops.products.short_sums import longest_sum
 
 Square = tuple[slice, slice]
 _SIDE_ON_CPU, _SIDE_ON_WORKERS, _SIDE_ON_GPU = 2048, 4096, 8192
@@ -21,8 +23,11 @@ _SIDE_ON_CPU, _SIDE_ON_WORKERS, _SIDE_ON_GPU = 2048, 4096, 8192
 
 def large_gram(
     stack: Stack, centring: Centring, device: Device, dtype: np.dtype, half: bool
-) -> Array:
-    """With `half`, a matrix of many bands on the CPU comes as `LowerBands`."""
+) -> tuple[Array, int]:
+    """The matrix, and the most additions in the working precision that a term went through.
+
+    With `half`, a matrix of many bands on the CPU comes as `LowerBands`.
+    """
     n, p = len(stack), stack.n_points
     side = _SIDE_ON_GPU if device.is_gpu else min(_SIDE_ON_CPU, max(256, -(-n // thread_count())))
     side = _SIDE_ON_WORKERS if stack.cluster else side
@@ -32,7 +37,9 @@ def large_gram(
     gram = LowerBands(bands, dtype) if half else device.xp.zeros((n, n), dtype)
     # The squares on the diagonal cost half, so they go last to even out the cores.
     squares = [(a, b) for i, a in enumerate(bands) for b in bands[:i]] + [(a, a) for a in bands]
-    products = RawProducts(centring, 2 * side, in_bytes(stack, centring, device))
+    exact = in_bytes(stack, centring, device)
+    width = bytes_width(side, device) if exact else longest_sum(min(p, 2 * side), centring.dtype)
+    products, n_parts = RawProducts(centring, width, exact), 0
     run = map if device.is_gpu else map_parallel
 
     def add_square(block: Array, points: slice, square: Square) -> None:
@@ -40,6 +47,8 @@ def large_gram(
         products.add(gram[a, b], block[a], None if a == b else block[b], points)
 
     def add(part: Part, block: Array) -> None:
+        nonlocal n_parts
+        n_parts += 1
         list(run(partial(add_square, block, part.points), squares))
 
     def mirror(square: Square) -> None:
@@ -49,14 +58,15 @@ def large_gram(
 
     with stage("Gram matrix", flops=n * n * p):
         if stack.cluster is not None:
-            _add_on_workers(gram, stack, products, squares, device)
+            n_parts = _add_on_workers(gram, stack, products, squares, device)
         elif (rows := resident_rows(stack)) is not None and stack.source.on_gpu == device.is_gpu:
             add(Part(slice(0, n), slice(0, p), "points"), rows)
         else:  # threads read ahead while all cores share the products of one block
             map_reduce("read", as_read, stack.read, cut(stack, device, "points"), device, add)
         if not half:
             list(run(mirror, squares[: -len(bands)]))
-    return gram
+    additions = p // width + n_parts if dtype == centring.dtype else 0
+    return gram, additions + (0 if exact else width)
 
 
 def resident_rows(stack: Stack) -> Array | None:
@@ -71,8 +81,11 @@ def resident_rows(stack: Stack) -> Array | None:
 
 def _add_on_workers(
     gram: Array, stack: Stack, products: RawProducts, squares: list[Square], device: Device
-) -> None:
-    """A task gets the frames of one square, one band above the other, over a range of points."""
+) -> int:
+    """A task gets the frames of one square, one band above the other, over a range of points.
+
+    Gives the most pieces that one square came in.
+    """
     assert stack.cluster is not None
     frames = [np.r_[a] if a == b else np.r_[a, b] for a, b in squares]
     starts = np.cumsum([0] + [len(both) for both in frames]).tolist()
@@ -87,11 +100,15 @@ def _add_on_workers(
             for points in even_spans(stack.n_points, room // len(both))
         ]
 
+    pieces: Counter[int] = Counter()
+
     def collect(part: Part, piece: Array) -> None:
+        pieces[part.frames.start] += 1
         gram[at[part.frames.start]][...] += piece
 
     function = partial(_square_of, products, at, gram.dtype)
     map_reduce("squares", function, stack[np.concatenate(frames)].read, parts, device, collect)
+    return max(pieces.values())
 
 
 def _square_of(

@@ -12,9 +12,9 @@ from gpu_dr.backend.threads import spans
 from gpu_dr.ops.data.snapshots import Snapshots
 from gpu_dr.ops.data.staging import block_bytes
 from gpu_dr.ops.products.raw_products import cross_products
+from gpu_dr.ops.products.short_sums import Rounding, inner_products, longest_sum
 from gpu_dr.ops.search.nearest import TREE_DIMENSIONS, PointIndex, nearest_by_products
 
-ROUNDING = 8  # an inner product is good to this many eps of the sum of the two squared norms
 _DIRECTIONS = (3, 5, 8, 16, 32, 64, 128)
 _PROBES = 32
 _ALWAYS_GRAM, _QUERIES_TO_PROJECT = 3000, 800
@@ -49,7 +49,7 @@ def product_blocks(
             centring = replace(points.centring(), dtype=np.result_type(queries.dtype, points.dtype))
             yield span, cross_products(chosen, points.stack, centring, device)
         else:
-            dtype = np.float64 if points.p > 2**15 else points.dtype
+            dtype = np.float64 if points.p > points.n else points.dtype  # it then adds up tiles
             yield span, points.products(queries.rows(rows[span]), dtype)
 
 
@@ -57,10 +57,14 @@ class FullProducts:
     """Distances from whole inner products: right but for rounding."""
 
     estimates_distances = True
-    surplus = 2
 
-    def __init__(self, points: Snapshots) -> None:
-        self.points = points
+    def __init__(self, points: Snapshots, k: int) -> None:
+        self.points, self.surplus = points, 2 + k // 3
+
+    def rounding(self, queries: Snapshots) -> Rounding:
+        points = self.points
+        terms = 0 if queries is points else longest_sum(points.p, points.dtype)
+        return max(queries.rounding, points.rounding, Rounding.of_sums(terms, points.dtype))
 
     def nearest(
         self, queries: Snapshots, rows: np.ndarray, m: int
@@ -79,12 +83,24 @@ class Projections:
 
     estimates_distances = False
 
-    def __init__(
-        self, points: Snapshots, directions: Array, coordinates: np.ndarray, surplus: int
-    ) -> None:
+    def __init__(self, points: Snapshots, directions: Array, surplus: int) -> None:
         self.directions, self.surplus = directions, surplus
-        self._features = _with_remainder(coordinates, points)
+        # In float64, as the errors of all coordinates add up in the squared remainder.
+        self._doubt = 4 * len(directions) ** 0.5 * Rounding.of_sums(points.p, np.float64).worst
+        self._features = self._features_of(points)
         self._index = PointIndex(self._features, points.device)
+
+    def rounding(self, queries: Snapshots) -> Rounding:
+        in_index = Rounding.of_sums(self._features.shape[1], self._features.dtype)
+        return in_index._replace(worst=in_index.worst + 6 * self._doubt)
+
+    def _features_of(self, data: Snapshots) -> np.ndarray:
+        coordinates, norms = data.projections(self.directions)
+        data.cache.setdefault("norms", norms)
+        captured = np.einsum("ij,ij->i", coordinates, coordinates)
+        # Rounded up, as a remainder that is too small would break the bound.
+        remainder = np.maximum(norms - captured, 0) + self._doubt * norms
+        return np.column_stack([coordinates, np.sqrt(remainder)]).astype(data.dtype)
 
     def nearest(
         self, queries: Snapshots, rows: np.ndarray, m: int
@@ -92,9 +108,7 @@ class Projections:
         if queries.cache.get("search") is self:
             return self._index.nearest(self._features[rows], m)
         if "features" not in queries.cache:
-            queries.check()
-            coordinates = to_host(queries.products(self.directions)).T
-            queries.cache["features"] = _with_remainder(coordinates, queries)
+            queries.cache["features"] = self._features_of(queries)
         return self._index.nearest(queries.cache["features"][rows], m)
 
 
@@ -127,13 +141,6 @@ def _weighted_rows(data: Snapshots, rows: slice | np.ndarray) -> np.ndarray:
     return values if weights is None else (values - data.space.reference) * np.sqrt(weights)
 
 
-def _with_remainder(coordinates: np.ndarray, data: Snapshots) -> np.ndarray:
-    captured = np.einsum("ij,ij->i", coordinates, coordinates, dtype=np.float64)
-    # Rounded up, as a remainder that is too small would break the bound.
-    remainder = np.maximum(data.norms - captured, 0) + ROUNDING * data.eps * data.norms
-    return np.column_stack([coordinates, np.sqrt(remainder)]).astype(data.dtype)
-
-
 def plan_search(points: Snapshots, k: int) -> Search:
     """Try the bounds on a few snapshots, and take the way that promises the least work."""
     n, p, device = points.n, points.p, points.device
@@ -148,7 +155,7 @@ def plan_search(points: Snapshots, k: int) -> Search:
             return best
     if gram_fits:
         points.gram()
-    return FullProducts(points)
+    return FullProducts(points, k)
 
 
 def plan_queries(points: Snapshots, k: int, queries: Snapshots) -> Search:
@@ -159,8 +166,8 @@ def plan_queries(points: Snapshots, k: int, queries: Snapshots) -> Search:
     if worthwhile and not points.shared and not points.cache.get("tried projections"):
         points.cache["tried projections"] = True
         with stage("project"):
-            return _best_projections(points, k, points.n * points.p) or FullProducts(points)
-    return FullProducts(points)
+            return _best_projections(points, k, points.n * points.p) or FullProducts(points, k)
+    return FullProducts(points, k)
 
 
 def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projections | None:
@@ -169,7 +176,7 @@ def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projection
     affordable = device.memory_limit // (8 * 8 * max(n, p))
     directions = _leading_directions(points, min(_DIRECTIONS[-1], p, n, affordable), random)
     probes = np.sort(random.choice(n, max(1, min(n, _PROBES, affordable)), replace=False))
-    operand = device.xp.concatenate([directions, points.rows(probes)])
+    operand = device.xp.concatenate([directions.astype(points.dtype), points.rows(probes)])
     products = to_host(points.products(operand, points.dtype))
     coordinates, norms = products[: len(directions)], points.norms
     sums = norms[probes, None] + norms
@@ -192,7 +199,7 @@ def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projection
             best_cost, best = cost, (d, max(2, int(1.3 * np.quantile(counts, 0.9)) - k))
     if best is None:
         return None
-    return Projections(points, directions[: best[0]], coordinates[: best[0]].T, best[1])
+    return Projections(points, directions[: best[0]], best[1])
 
 
 def _leading_directions(points: Snapshots, count: int, random: np.random.Generator) -> Array:
@@ -201,7 +208,7 @@ def _leading_directions(points: Snapshots, count: int, random: np.random.Generat
     size = min(points.n, 8 * count, max(count, device.memory_limit // (8 * 8 * points.p)))
     sample = points.rows(np.sort(random.choice(points.n, max(size, 1), replace=False)))
     weighted = sample if weights is None else sample * device.put(weights, sample.dtype)
-    gram = to_host(weighted @ sample.T).astype(np.float64)
+    gram = to_host(inner_products(weighted, sample)).astype(np.float64)
     lengths = np.sqrt(np.diag(gram)) + 1e-300  # unit rows, so that no outlier takes over
     gram = gram / lengths / lengths[:, None]
     basis = np.linalg.qr(gram @ random.standard_normal((len(gram), count)))[0]
@@ -211,4 +218,4 @@ def _leading_directions(points: Snapshots, count: int, random: np.random.Generat
     directions = (device.put(shares / lengths, sample.dtype) @ sample).astype(np.float64)
     weighted = directions if weights is None else directions * device.put(weights)
     factor = np.linalg.cholesky(to_host(weighted @ directions.T))
-    return (device.put(np.linalg.inv(factor)) @ directions).astype(points.dtype)
+    return device.put(np.linalg.inv(factor)) @ directions

@@ -6,9 +6,8 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.metric.distances import exact_distances, rounding_of, too_rough
+from gpu_dr.ops.metric.distances import exact_distances, too_rough
 from gpu_dr.ops.search.candidates import (
-    ROUNDING,
     Coordinates,
     FullProducts,
     Search,
@@ -45,7 +44,7 @@ def nearest_neighbours(
             plan = plan_search(points, k) if queries is None else plan_queries(points, k, queries)
             if not isinstance(plan, FullProducts):
                 points.cache["search"] = plan
-        search = points.cache.get("search") or FullProducts(points)
+        search = points.cache.get("search") or FullProducts(points, k)
         squared, indices = np.empty((asking.n, k)), np.empty((asking.n, k), np.int64)
         at_hand = points.stack.source.in_memory and not points.device.is_gpu
         most_bytes = 2**26 if at_hand else 2**29  # on disk, each batch is another pass
@@ -89,7 +88,8 @@ def _check_candidates(
         squared, indices = _best(squared, indices, k)
         return squared, indices, (beyond > squared[:, -1]) | (beyond == 0)
     # As |b|² <= 2 |a|² + 2 |a - b|², this floor holds for whatever lies beyond a candidate too.
-    slack = ROUNDING * points.eps * (1 if search.estimates_distances else 3)
+    rounding = search.rounding(queries)
+    slack = rounding.worst
     floors = np.maximum(squared - 3 * slack * queries.norms[rows, None], 0) / (1 + 2 * slack)
     owners = np.broadcast_to(rows[:, None], indices.shape)
 
@@ -98,11 +98,12 @@ def _check_candidates(
 
     first_k = np.broadcast_to(np.arange(m) < k, indices.shape)
     if search.estimates_distances:
-        rounding = rounding_of(queries, points, owners, indices)
-        reach = (squared + rounding)[:, :k].max(axis=1, keepdims=True)
-        rival = (squared - rounding)[:, k:].min(axis=1, keepdims=True, initial=np.inf)
-        doubtful = (squared + rounding >= rival) | too_rough(squared, rounding, points.eps) | polish
-        recompute(np.where(first_k, doubtful, squared - rounding <= reach))
+        norms = queries.norms[owners] + points.norms[indices]
+        least, most = squared - slack * norms, squared + slack * norms
+        reach = most[:, :k].max(axis=1, keepdims=True)
+        rival = np.column_stack([least[:, k:], floors[:, -1]]).min(axis=1, keepdims=True)
+        doubtful = (most >= rival) | too_rough(squared, norms, rounding, points.eps) | polish
+        recompute(np.where(first_k, doubtful, least <= reach))
     else:
         recompute(first_k)
         contenders = ~first_k & (floors <= squared[:, :k].max(axis=1, keepdims=True))

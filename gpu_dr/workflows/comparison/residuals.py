@@ -19,7 +19,7 @@ from gpu_dr.ops.search.local_weights import combine_rows
 
 _GATHERED_AT_ONCE = 2**20
 _CANCELLING_WEIGHT = 100  # larger ones cancel each other, which only float64 can follow
-_ABOVE_ROUNDING = 3000  # how far a result must stand above its rounding error to be kept
+_ABOVE_ROUNDING = 375  # how far a result must stand above its rounding error to be kept
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ class Residual:
             products = training_columns @ shares
             total += 2 * _inner(features, combine_rows(products, indices, weights))
             total += _inner(features.T @ features, shares.T @ self._training(products))
-        return total if total > _ABOVE_ROUNDING * data.eps * size * data.norms.mean() else None
+        error = data.rounding.usual * size * data.norms.mean()
+        return total if total > _ABOVE_ROUNDING * error else None
 
     def _factors_like(self, rows: Array) -> tuple[Array, Array]:
         return beside(rows, self.features, rows.dtype), beside(rows, self.shares, rows.dtype)
