@@ -13,6 +13,7 @@ from gpu_dr.backend.stages import stage
 # Only the ops know what their kernels should give. The hook is a name, as they lie a layer above
 # and need not have been imported when a device is chosen.
 CHECK_HOOK = "gpu_dr.ops.gpu.selfcheck:check_kernels"
+_CHECKS_VERSION = 2  # a pass of fewer checks does not count
 
 _lock = threading.RLock()
 _verdicts: dict[str, str | None] = {}
@@ -55,7 +56,7 @@ def _record(gpu: str) -> Path:
     from platformdirs import user_cache_path
 
     kernels = [path.read_bytes() for path in sorted(KERNEL_FOLDER.glob("*.cu*"))]
-    digest = hashlib.sha256(repr((gpu, __version__, kernels)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((gpu, __version__, _CHECKS_VERSION, kernels)).encode()).hexdigest()
     return user_cache_path("gpu_dr", appauthor=False) / f"checked-{digest[:24]}"
 
 

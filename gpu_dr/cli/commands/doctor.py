@@ -11,7 +11,7 @@ _OPTIONAL = ("cupy", "cuml", "cuvs", "pylibraft", "dask")
 
 
 def command() -> None:
-    """Show what is installed and which device is used, and check each kernel against the CPU."""
+    """Show what is installed and which device is used, and check the GPU against the CPU."""
     from gpu_dr.backend import cuda, first_use
     from gpu_dr.backend.device import select_device
     from gpu_dr.backend.memory import format_bytes
@@ -22,12 +22,12 @@ def command() -> None:
     results = {}
     if obstacle := cuda.driver_obstacle():
         _show("GPU", f"none: {obstacle}")
-        _show("Kernels", "not checked, as there is no GPU")
+        _show("Checks", "none, as there is no GPU")
     else:
         _show("GPU", cuda.describe())
         results = first_use.check(cuda.describe())
         for name, fault in results.items():
-            _show("Kernel", f"{name}: {f'FAILED: {fault}' if fault else 'agrees with the CPU'}")
+            _show("Check", f"{name}: {f'FAILED: {fault}' if fault else 'agrees with the CPU'}")
     n_failed = sum(map(bool, results.values()))
     reason = obstacle or ("the GPU failed its check" if n_failed else None)
     device = select_device("cpu" if reason else "auto")

@@ -1,9 +1,9 @@
-"""Each kernel beside NumPy or SciPy on a small input, before a GPU is trusted.
+"""Each kernel and library beside NumPy or SciPy on a small input, before a GPU is trusted.
 
 Sizes leave partial blocks. No answer comes from a compiled twin, so none waits for numba.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from scipy.sparse import csgraph
 
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device, select_device
+from gpu_dr.backend.passes import Part, frame_parts, map_reduce
 from gpu_dr.ops.data.convert import convert_and_centre
 from gpu_dr.ops.fitting.batched_lasso import lasso
 from gpu_dr.ops.fitting.mode_sums_kernel import store_less_modes
@@ -21,6 +22,7 @@ from gpu_dr.ops.geodesic.paths import path_lengths
 from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel, gram_to_squared_distances
 from gpu_dr.ops.metric.pair_distances import pair_squared_distances
 from gpu_dr.ops.products.byte_products import byte_products
+from gpu_dr.ops.products.short_sums import inner_products
 from gpu_dr.ops.search.local_weights import barycentre_weights, combine_rows
 from gpu_dr.ops.search.topk import smallest_k
 
@@ -40,7 +42,8 @@ def _fault(check: Check, gpu: Device) -> str | None:
         rows = np.random.default_rng(0).standard_normal((45, 300)).astype(dtype)
         try:
             found, expected = check(gpu, rows)
-            error = np.abs(to_host(found) - expected).max() / np.abs(expected).max()
+            with np.errstate(invalid="ignore"):
+                error = np.abs(to_host(found) - expected).max() / np.abs(expected).max()
         except Exception as failure:  # the compiler, the driver and cuBLAS each have their own
             return f"{type(failure).__name__} in {dtype}: {failure}"
         if not error <= tolerance:
@@ -51,6 +54,63 @@ def _fault(check: Check, gpu: Device) -> str | None:
 def _products(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
     on_gpu = gpu.put(rows)
     return on_gpu @ on_gpu.T, rows @ rows.T
+
+
+def _long_sums(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
+    """Of positive terms, so that no error cancels: by cuBLAS, and by CuPy's reductions."""
+    long_rows = np.tile(np.abs(rows).reshape(3, -1), 15)
+    on_gpu, exact = gpu.put(long_rows), long_rows.astype(np.float64)
+    sums = (
+        inner_products(on_gpu, on_gpu),
+        on_gpu.sum(axis=1, dtype=np.float64),
+        on_gpu[:, :999].sum(),
+    )
+    expected = exact @ exact.T, exact.sum(axis=1), exact[:, :999].sum()
+    return _joined(sums), _joined(expected)
+
+
+def _factorisations(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
+    """cuSOLVER has other routines for a batch than for one matrix."""
+
+    def results(xp: Any, tall: Array, matrices: Array) -> np.ndarray:
+        orthonormal = xp.linalg.qr(tall)[0]
+        found = [orthonormal[:9] @ orthonormal[:9].T]
+        for each in (matrices, matrices[0]):
+            values, vectors = xp.linalg.eigh(each)
+            found += [values, (vectors * values[..., None, :]) @ vectors.swapaxes(-1, -2)]
+            found += [xp.linalg.cholesky(each), xp.linalg.inv(each)]
+        return _joined(found)
+
+    factors = rows.reshape(5, 9, -1)
+    matrices = factors @ factors.swapaxes(1, 2) / factors.shape[2]
+    return results(gpu.xp, gpu.put(rows.T), gpu.put(matrices)), results(np, rows.T, matrices)
+
+
+def _sorting(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
+    """NaN goes last, and ties keep their order."""
+
+    def results(xp: Any, values: Array) -> np.ndarray:
+        order = xp.argsort(values, axis=1, kind="stable")
+        return np.nan_to_num(_joined([xp.sort(values, axis=1), xp.sort(values[0]), order]), nan=-9)
+
+    values = np.where(rows > 2, np.nan, np.abs(rows).round(1))
+    return results(gpu.xp, gpu.put(values)), results(np, values)
+
+
+def _streams(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
+    """A pass of more blocks than it has pinned buffers."""
+    found = gpu.xp.zeros(rows.shape, rows.dtype)
+
+    def keep(part: Part, block: Array) -> None:
+        found[part.frames] = block
+
+    parts = frame_parts(*rows.shape, 2)
+    map_reduce("upload", lambda block, _: block + block, lambda *key: rows[key], parts, gpu, keep)
+    return found, 2 * rows
+
+
+def _joined(arrays: Iterable[Array]) -> np.ndarray:
+    return np.concatenate([to_host(array).ravel() for array in arrays], dtype=np.float64)
 
 
 def _as_bytes(rows: np.ndarray) -> np.ndarray:
@@ -138,6 +198,10 @@ def _mode_sums(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
 CHECKS: dict[str, Check] = {
     "matrix products": _products,
     "8-bit products": _byte_products,
+    "long sums": _long_sums,
+    "factorisations": _factorisations,
+    "sorting": _sorting,
+    "pinned streams": _streams,
     "convert": _convert,
     "kernel_matrix": _kernel_matrix,
     "topk": _topk,
