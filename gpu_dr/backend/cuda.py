@@ -77,3 +77,10 @@ def free_memory() -> int:
     if limit := pool.get_limit():
         free = min(free, max(0, limit - pool.used_bytes()))
     return int(free)
+
+
+def used_memory() -> int:
+    """Bytes that CuPy's arrays hold on the current GPU."""
+    import cupy
+
+    return int(cupy.get_default_memory_pool().used_bytes())

@@ -4,7 +4,7 @@ import functools
 import math
 import numbers
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ from gpu_dr.errors import DeviceError, InputError, MemoryLimitError
 
 _SHARE_OF_FREE_MEMORY = 0.8
 _LOOKS_A_SECOND = 20
+_LEAST_SPARE = 1 / 16  # of a GPU's budget: what large arrays must leave for the work on them
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,21 @@ class Device:
     name: Literal["cpu", "cuda"]
     memory_limit: int
     reason: str = ""
+    _used_before: int = field(default=0, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.is_gpu:
+            object.__setattr__(self, "_used_before", cuda.used_memory())
+
+    @property
+    def used(self) -> int:
+        """The bytes of the budget that arrays hold. Only a GPU's pool can tell: 0 on the CPU."""
+        return max(0, cuda.used_memory() - self._used_before) if self.is_gpu else 0
+
+    @property
+    def spare(self) -> int:
+        """What is left of the budget, to size the next step by."""
+        return max(self.memory_limit - self.used, math.ceil(_LEAST_SPARE * self.memory_limit))
 
     @property
     def is_gpu(self) -> bool:
@@ -40,6 +56,7 @@ class Device:
 
     def require(self, n_bytes: float, job: str, remedy: str = "use fewer snapshots") -> None:
         """Refuse a job that cannot fit, before it starts."""
+        n_bytes /= 1 - _LEAST_SPARE * self.is_gpu
         if n_bytes > self.memory_limit:
             raise MemoryLimitError(
                 f"{job} needs {format_bytes(n_bytes)} ({math.ceil(n_bytes):,} bytes), but the "

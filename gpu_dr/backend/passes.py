@@ -171,9 +171,9 @@ def _run_on_gpu(
                     yield left[0], block.nbytes, function(block, left[0])
                     left.popleft()
                     del block
-        except MemoryLimitError:
-            raise
         except MemoryError as error:  # CuPy's own kind, or the plain one of RAPIDS' allocator
+            if isinstance(error, MemoryLimitError) and error.__cause__ is None:  # a refusal
+                raise
             if not any(part.halves() for part in islice(left, 2)):  # the two on the GPU
                 raise MemoryLimitError(
                     f"The GPU is out of memory even for one {left[0].axis[:-1]} at a time. "

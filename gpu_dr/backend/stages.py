@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Protocol
 
+from gpu_dr.errors import MemoryLimitError
+
 _HAS_NVTX = sys.platform != "darwin"  # macOS has no CUDA, and no wheel of nvtx
 if _HAS_NVTX:
     import nvtx
@@ -51,6 +53,13 @@ def stage(name: str, total: float | None = None, flops: float = 0) -> Iterator[S
     try:
         with nvtx.annotate(name, domain="gpu_dr") if _HAS_NVTX else nullcontext():
             yield running
+    except MemoryError as error:
+        if not type(error).__module__.startswith("cupy"):
+            raise
+        raise MemoryLimitError(
+            f'The GPU ran out of memory in "{name}". {error} If another program has taken some, '
+            'free it or lower memory_limit; or use device="cpu".'
+        ) from error
     finally:
         for listener in listeners:
             listener.finished(running)

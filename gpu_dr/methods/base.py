@@ -113,7 +113,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         holder = device if on_gpu else select_device("cpu")
         holder.require(len(z) * frame_bytes, "The decoded snapshots", "pass lazy=True")
         decoding = self._decoding(len(z))
-        parts = spans(len(z), block_bytes(device) // (2 * frame_bytes))
+        parts = spans(len(z), self._decoded_at_once(device))
         with stage("decode"):
             if len(parts) == 1:
                 return as_given(decoding(z, None).astype(self._dtype, copy=False), on_gpu)
@@ -276,8 +276,12 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _result(self, array: np.ndarray) -> Array:
         return as_given(array.astype(self._dtype), self._on_gpu)
 
+    def _decoded_at_once(self, device: Device) -> int:
+        return block_bytes(device) // (2 * self.n_features_in_ * np.dtype(self._dtype).itemsize)
+
     def _lazy(self, z: np.ndarray, selves: np.ndarray | None) -> Stack:
-        compute = partial(_decode_frames, self._decoding(len(z)), z, selves, self._dtype)
+        decoding, at_once = self._decoding(len(z)), self._decoded_at_once(self._device())
+        compute = partial(_decode_frames, decoding, z, selves, self._dtype, at_once)
         shape = (len(z), *self._space.shape)
         source = ComputedSource(
             compute, shape, self._dtype, self._training_source(), selves is not None
@@ -297,7 +301,17 @@ def _attribute(stored_name: str) -> str:
 
 
 def _decode_frames(
-    decoding: Decoding, z: np.ndarray, selves: np.ndarray | None, dtype: str, frames: np.ndarray
+    decoding: Decoding,
+    z: np.ndarray,
+    selves: np.ndarray | None,
+    dtype: str,
+    at_once: int,
+    frames: np.ndarray,
 ) -> np.ndarray:
-    snapshots = decoding(z[frames], None if selves is None else selves[frames])
-    return to_host(snapshots).astype(dtype, copy=False)
+    def decode(some: np.ndarray) -> np.ndarray:
+        snapshots = decoding(z[some], None if selves is None else selves[some])
+        return to_host(snapshots).astype(dtype, copy=False)
+
+    if len(parts := spans(len(frames), at_once)) <= 1:
+        return decode(frames)
+    return np.concatenate([decode(frames[part]) for part in parts])

@@ -7,7 +7,6 @@ import scipy.sparse as sparse
 
 from gpu_dr.backend.arrays import Array
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.threads import spans
 from gpu_dr.io.stack import Stack
 from gpu_dr.methods import stored_form
 from gpu_dr.methods.decoders.base import Decoder
@@ -19,14 +18,13 @@ from gpu_dr.methods.kernel_embedding import (
     choose_landmarks,
     embed_kernel,
 )
-from gpu_dr.methods.memory import require_matrix
+from gpu_dr.methods.memory import matrix_bytes, require_matrix
 from gpu_dr.methods.nonlinear import ManifoldReduction
 from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.data.staging import bands
 from gpu_dr.ops.geodesic.paths import path_lengths
 from gpu_dr.ops.search.graph import neighbour_graph, squared_paths_through
 from gpu_dr.ops.search.neighbours import check_neighbour_count, nearest_neighbours
-
-_BAND_ENTRIES = 2**22
 
 
 class Isomap(ManifoldReduction):
@@ -99,6 +97,7 @@ class Isomap(ManifoldReduction):
 
     def _paths(self, data: Snapshots, squared: bool) -> Array:
         require_matrix("Isomap", data.stack, data.device, self.n_landmarks, data.dtype)
+        data.make_room(matrix_bytes(data.n, data.dtype, self.n_landmarks))
         return path_lengths(self._graph(), data.device, data.dtype, self._landmarks, squared)
 
     def _encode_prepared(self, queries: Snapshots) -> np.ndarray:
@@ -108,7 +107,7 @@ class Isomap(ManifoldReduction):
             paths = self._paths(data, squared=False)
             self._cache["paths"] = paths if self._landmarks is None else paths.T
         paths, results = self._cache["paths"], []
-        for band in spans(queries.n, _BAND_ENTRIES // paths.shape[1]):
+        for band in bands(queries.n, paths.shape[1], data.device, 2**22):
             rows = squared_paths_through(paths, indices[band], np.sqrt(squared[band]))
-            results.append(apply_projection(rows, self._projection, self._offset))
+            results.append(apply_projection(rows, self._projection, self._offset, data.device))
         return np.concatenate(results)

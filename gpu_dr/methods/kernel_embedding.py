@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, beside, to_host
-from gpu_dr.backend.threads import spans
+from gpu_dr.backend.device import Device
 from gpu_dr.errors import InputError
 from gpu_dr.methods import checks
 from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.spectral.eigen import Eigenpairs, matrix_eigenpairs, matrix_operator
+from gpu_dr.ops.data.staging import bands
+from gpu_dr.ops.spectral.eigen import Eigenpairs, krylov_bytes, matrix_eigenpairs, matrix_operator
 
-_BAND_ENTRIES = 2**20
 # The least eigenvalue, as a share of the uncentred matrix's size, that each precision resolves.
 _RESOLVED = {"float32": 5e-6, "float64": 1e-13}
 
@@ -45,10 +45,12 @@ def choose_landmarks(n: int, n_landmarks: int | None) -> np.ndarray | None:
     return np.sort(np.random.default_rng(0).choice(n, n_landmarks, replace=False))
 
 
-def apply_projection(kernel_rows: Array, projection: np.ndarray, offset: Any) -> np.ndarray:
+def apply_projection(
+    kernel_rows: Array, projection: np.ndarray, offset: Any, device: Device
+) -> np.ndarray:
     projection = beside(kernel_rows, projection)
-    bands = spans(len(kernel_rows), _BAND_ENTRIES // kernel_rows.shape[1])
-    parts = [to_host(kernel_rows[band].astype(np.float64) @ projection) for band in bands]
+    rows = bands(*kernel_rows.shape, device)
+    parts = [to_host(kernel_rows[band].astype(np.float64) @ projection) for band in rows]
     return np.concatenate(parts) - offset
 
 
@@ -70,6 +72,7 @@ def embed_kernel(
     size = len(square)
     means = to_host(matrix_operator(square, factor / size)(data.device.xp.ones((1, size))))[0]
     rank = k if landmarks is None else min(max(k, landmark_rank), size - 1)
+    data.make_room(krylov_bytes(size, rank, data.device))
     pairs = matrix_eigenpairs(square, rank, data.device, data.eps, centre, factor)
     floor = _RESOLVED[data.dtype.name] * max(abs(means.sum()), pairs.values[0])
     pairs = pairs.first(int((pairs.values > floor).sum()))
@@ -84,7 +87,7 @@ def embed_kernel(
         return KernelEmbedding(
             coordinates, pairs.values, pairs.following, factor * projection, offset
         )
-    features = apply_projection(kernel.T, factor * projection, offset)
+    features = apply_projection(kernel.T, factor * projection, offset, data.device)
     shift, axes = principal_axes(features, k, centre)
     turn = axes.vectors.T
     return KernelEmbedding(

@@ -114,4 +114,4 @@ class KernelPCA(ManifoldReduction):
         data = self._cache["data"]
         points = data if self._landmarks is None else data.subset(self._landmarks)
         kernel = distances_to_kernel(squared_distances_between(queries, points), self.gamma_)
-        return apply_projection(kernel, self._projection, self._offset)
+        return apply_projection(kernel, self._projection, self._offset, data.device)

@@ -99,7 +99,7 @@ class LLE(ManifoldReduction):
         m, k = indices.shape
         first, second = np.triu_indices(k, 1)
         weights = np.empty((m, k))
-        step = min(data.device.memory_limit // 4, 2**30) // (_BYTES_A_LOCAL_ENTRY * k * k)
+        step = min(data.device.spare // 4, 2**30) // (_BYTES_A_LOCAL_ENTRY * k * k)
         with stage("local weights"):
             for rows in spans(m, step):
                 pairs = indices[rows][:, first].ravel(), indices[rows][:, second].ravel()

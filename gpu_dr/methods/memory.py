@@ -8,6 +8,7 @@ from gpu_dr.backend.device import Device
 from gpu_dr.io.stack import Stack
 
 _BYTES_AN_EDGE = 160  # the graph, the weights and their sparse factors
+_WORK_A_SNAPSHOT_ON_GPU = 1024  # bytes, to find its paths or a few eigenvectors
 _USUAL_LANDMARKS = 2000
 
 
@@ -39,4 +40,5 @@ def require_matrix(
     n, dtype = len(stack), dtype or stack.dtype
     fitting = min(_USUAL_LANDMARKS, n // 2, device.memory_limit // (2 * matrix_bytes(n, dtype, 1)))
     remedy = f"set n_landmarks={fitting}" if fitting >= 10 else "use fewer snapshots"
-    device.require(matrix_bytes(n, dtype, n_landmarks), f"{method} of {n:,} snapshots", remedy)
+    n_bytes = matrix_bytes(n, dtype, n_landmarks) + _WORK_A_SNAPSHOT_ON_GPU * n * device.is_gpu
+    device.require(n_bytes, f"{method} of {n:,} snapshots", remedy)

@@ -19,6 +19,7 @@ from gpu_dr.ops.spectral.principal import SecondMoments
 _MOST_ENTRIES = 4e8  # of the geodesic matrix, before its rows are sampled
 _CACHE_ENTRIES, _GPU_ENTRIES = 2**16, 2**22
 _GEODESIC_BYTES = 2**29
+_BYTES_A_VALUE = 96  # of one snapshot while its error is measured
 
 
 def reconstruction_error(
@@ -73,6 +74,8 @@ class _Pair:
 
 def _frobenius_norms(pair: _Pair, device: Device) -> np.ndarray:
     n, p, total = len(pair.truth), pair.truth.n_points, np.zeros(2)
+    if device.is_gpu:
+        device.require(_BYTES_A_VALUE * p, "The error of one snapshot", 'use device="cpu"')
     parts = frame_parts(n, p, min(block_bytes(device), 2**27) // (32 * max(p, 1)))
 
     def add(_: Part, sums: np.ndarray) -> None:
@@ -124,7 +127,7 @@ def residual_variances(geodesics: Any, embeddings: list[np.ndarray], device: Dev
     sums = np.zeros((len(embeddings), 6))
     run, entries = (map, _GPU_ENTRIES) if device.is_gpu else (map_parallel, _CACHE_ENTRIES)
     entries = min(entries, block_bytes(device) // 32)
-    for span in spans(len(rows), min(device.memory_limit // 4, _GEODESIC_BYTES) // (8 * n)):
+    for span in spans(len(rows), min(device.spare // 4, _GEODESIC_BYTES) // (8 * n)):
         block = device.put(geodesics[span if len(rows) == n else rows[span]])
         add = partial(pairs.over, block, rows[span])
         sums += sum(run(add, spans(len(block), entries // n)))

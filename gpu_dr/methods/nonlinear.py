@@ -131,7 +131,7 @@ class ManifoldReduction(Reduction):
         held = stack.cluster is not None or not is_wide(data)
         row_bytes = self._bytes_a_query() + held * data.p * stack.dtype.itemsize
         rows = resident_rows(stack)
-        for part in spans(len(stack), data.device.memory_limit // (4 * row_bytes)):
+        for part in spans(len(stack), data.device.spare // (4 * row_bytes)):
             if rows is not None:
                 block = Stack(ArraySource(rows[part]))
             elif held:

@@ -7,10 +7,10 @@ import scipy.sparse as sparse
 
 from gpu_dr.backend.arrays import Array, array_module, as_given, is_on_gpu, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
-from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.stack import as_array, as_stack
 from gpu_dr.ops.data.snapshots import Snapshots, check_not_empty
+from gpu_dr.ops.data.staging import bands
 from gpu_dr.ops.gpu.rapids_distances import distances_with_cuvs
 from gpu_dr.ops.gpu.rapids_eigen import largest_with_pylibraft
 from gpu_dr.ops.metric.distances import all_squared_distances, exact_distances
@@ -20,8 +20,6 @@ from gpu_dr.ops.search.neighbours import check_neighbour_count, nearest_neighbou
 from gpu_dr.ops.spectral.eigen import Eigenpairs, krylov_eigenpairs, matrix_eigenpairs, signs_of
 from gpu_dr.ops.spectral.lanczos import largest_with_arpack
 from gpu_dr.ops.spectral.sparse_eigen import smallest_eigenpairs
-
-_BAND_ENTRIES = 2**20
 
 
 def gram(x: Any, *, device: str = "auto", memory_limit: float | None = None) -> Array:
@@ -170,7 +168,7 @@ def _accurate_distances(data: Snapshots) -> Array:
     tolerance = 2e-4 if data.eps > 1e-10 else 1e-9
     limits = data.device.put(data.norms * (2 * rounding.usual / tolerance), squared.dtype)
     found, count = [], 0
-    for band in spans(data.n, _BAND_ENTRIES // data.n):
+    for band in bands(data.n, data.n, data.device):
         close = to_host(xp.flatnonzero(squared[band, band.start :] < limits[band, None]))
         found.append(np.stack(np.divmod(close, data.n - band.start)) + band.start)
         count += len(close)

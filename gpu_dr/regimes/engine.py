@@ -53,7 +53,7 @@ class Engine:
         n_queries, m = columns[2].shape
         winners, known = np.empty(n_queries, int), np.empty(n_queries, bool)
         scores, levels = np.empty((n_queries, len(self.labels))), np.empty(n_queries)
-        at_once = min(_SAMPLES_AT_ONCE, self.device.memory_limit // (2 * _BYTES_PER_SAMPLE))
+        at_once = min(_SAMPLES_AT_ONCE, self.device.spare // (2 * _BYTES_PER_SAMPLE))
         run_jobs: Any = map if self.device.is_gpu or n_queries == 1 else map_parallel
         with stage("classify", total=n_queries) as running:
             for span in spans(n_queries, at_once // max(m, 1)):
@@ -94,7 +94,7 @@ class Engine:
         groups = 64 * difficulties + np.log2(counts).astype(int)
         threads = 1 if self.device.is_gpu or len(counts) == 1 else thread_count()
         preferred = _GPU_BYTES if self.device.is_gpu else _CPU_BYTES
-        budget = min(preferred, self.device.memory_limit // (2 * threads))
+        budget = min(preferred, self.device.spare // (2 * threads))
         for group in set(groups.tolist()):
             rows = np.flatnonzero(groups == group)
             length, difficulty = int(counts[rows].max()), int(difficulties[rows[0]])

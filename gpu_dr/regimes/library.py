@@ -113,7 +113,7 @@ def _decompose(
     def fitted(count: Any) -> POD:
         with warnings.catch_warnings():  # how the weakest mode kept is mixed does not matter here
             warnings.filterwarnings("ignore", "Eigenvalues", GpuDrWarning)
-            return POD(count, device=device.name, memory_limit=device.memory_limit).fit(stack)
+            return POD(count, device=device.name, memory_limit=device.spare).fit(stack)
 
     is_share = isinstance(n_modes, float)
     most = min(MOST_MODES if is_share else math.inf, len(stack) - 1, stack.n_points)
@@ -149,7 +149,7 @@ def _strongest_atoms(series: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray,
 
 def frame_blocks(stack: Stack, device: Device) -> list[Part]:
     """Blocks of whole snapshots that leave room for a few float64 copies."""
-    n_bytes = min(_BLOCK_BYTES, device.memory_limit // (4 * blocks_in_flight()))
+    n_bytes = min(_BLOCK_BYTES, device.spare // (4 * blocks_in_flight()))
     return frame_parts(len(stack), stack.n_points, n_bytes // (8 * stack.n_points))
 
 

@@ -104,7 +104,7 @@ class SparseCoding:
         allowed = np.minimum(allowed, np.linalg.norm(to_host(target), axis=1) / 2)
         place: dict[str, Any] = {
             "device": self._device.name,
-            "memory_limit": self._device.memory_limit,
+            "memory_limit": self._device.spare,
         }
         coef = to_host(ops.lasso(dictionary, target, residual=allowed, **place).coef)
         weights, means = np.abs(coef), coef[:, self._starts]

@@ -51,9 +51,10 @@ def test_bad_settings_are_quoted(arguments):
 
 def test_a_job_over_budget_is_told_the_bytes_and_the_remedy(device):
     chosen = select_device(device, memory_limit=2e6)
-    chosen.require(2e6, "Isomap")
+    share = 15 / 16 if chosen.is_gpu else 1  # a GPU keeps the rest for the work on the result
+    chosen.require(2e6 * share, "Isomap")
     with pytest.raises(MemoryLimitError, match=r"3 MB \(3,000,000 bytes\).*2 MB.*use landmarks"):
-        chosen.require(3e6, "Isomap", "use landmarks")
+        chosen.require(3e6 * share, "Isomap", "use landmarks")
 
 
 def test_the_gpu_budget_stays_within_what_the_pool_allows(gpu):

@@ -20,7 +20,7 @@ class Synthesis:
         shares, data = self.decoder.shares_, self._data
         if shares is not None and self._basis is None and n_rows > len(shares):
             n_bytes = len(shares) * data.p * self._dtype.itemsize
-            if n_bytes <= data.device.memory_limit / 4:
+            if n_bytes <= data.device.spare / 4:
                 self._basis = data.combine(shares, self._dtype)
         return self
 

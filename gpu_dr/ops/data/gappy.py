@@ -19,7 +19,8 @@ def gappy_modes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the orthonormal modes that best predict valid values hidden from the fit."""
     n, p = len(stack), stack.n_points
-    device.require(26 * n * p, 'fill="gappy"', 'use fill="interpolate"')
+    n_bytes = (26 + 8 * device.is_gpu) * n * p  # CuPy's products copy a transposed factor
+    device.require(n_bytes + device.used, 'fill="gappy"', 'use fill="interpolate"')
     xp, random = device.xp, np.random.default_rng(0)
     data = read_whole(stack, device) - device.put(point_means)
     data[:, device.put(left_out)] = 0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, to_host, working_dtype
-from gpu_dr.backend.device import Device
+from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.passes import Axis
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.source import ArraySource
@@ -25,6 +25,7 @@ from gpu_dr.ops.products.raw_products import in_bytes
 from gpu_dr.ops.products.short_sums import Rounding, longest_sum
 
 SMALL_GRAM = 768  # up to here each block has its own Gram matrix, and they add up in float64
+_SHARE_FOR_A_MATRIX = 0.8
 _FLOAT32_RANGE = (1e-7, 1e7)  # spreads whose squares, and sums of those, stay well inside float32
 
 
@@ -109,7 +110,7 @@ class Snapshots:
         space = replace(self.space, left_out=None)  # their gaps are filled already
         chosen = self.stack[frames]
         from_gram = self.shared and "gram" in self.cache
-        if not (from_gram or chosen.cluster) and chosen.nbytes <= self.device.memory_limit / 4:
+        if not (from_gram or chosen.cluster) and chosen.nbytes <= self.device.spare / 4:
             chosen = Stack(ArraySource(read_whole(chosen, self.device)))
         subset = Snapshots.in_space(chosen, self.device, space, self.dtype, lambda: self.mean)
         subset._checked = True
@@ -147,7 +148,14 @@ class Snapshots:
 
     def stage(self) -> None:
         """Prepare for several passes."""
-        self.stack, self._staged = stage_for_passes(self.stack, self.device), True
+        self._unstaged, self._staged = self.stack, True
+        self.stack = stage_for_passes(self.stack, self.device)
+
+    def make_room(self, n_bytes: int) -> None:
+        """Before a large matrix: a copy of the snapshots leaves the GPU unless both fit."""
+        is_copy = self._staged and self.stack.source.on_gpu and self.stack is not self._unstaged
+        if is_copy and n_bytes > _SHARE_FOR_A_MATRIX * self.device.spare:
+            self.stack = stage_for_passes(self._unstaged, select_device("cpu"))
 
     def check(self) -> None:
         """Make sure that gaps have been dealt with, and so that `space` is final."""
@@ -286,6 +294,7 @@ class Snapshots:
 
     def _new_gram(self, half: bool) -> tuple[Array, int]:
         """As from `large_gram`."""
+        self.make_room(self.n**2 * self.gram_dtype.itemsize)
         stack, centring, device = self.stack, self.centring(), self.device
         if self.n <= SMALL_GRAM and not in_bytes(stack, centring, device):
             if (exact := byte_gram(stack, centring, device)) is not None:

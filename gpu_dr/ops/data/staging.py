@@ -23,6 +23,7 @@ from gpu_dr.io.source import ArraySource, Source, WrappingSource
 from gpu_dr.io.stack import Stack
 
 _RESIDENT_SHARE = 0.4
+_BLOCKS_AT_WORK = 12  # two blocks on a GPU, their tiles, and the copies that products make
 _READ_BYTES = 2**24
 _PART_BYTES, _SMALLEST_PART_BYTES = 2**25, 2**21
 _SHORTEST_READ = 2**16
@@ -32,7 +33,12 @@ _log = logging.getLogger("gpu_dr")
 
 def block_bytes(device: Device) -> int:
     """The largest block of a pass: all those in flight take a quarter of the budget."""
-    return device.memory_limit // (4 * blocks_in_flight())
+    return min(device.memory_limit // (4 * blocks_in_flight()), device.spare // _BLOCKS_AT_WORK)
+
+
+def bands(n_rows: int, row_length: int, device: Device, most_entries: int = 2**20) -> list[slice]:
+    """Ranges of a matrix's rows, each no larger than a block when it is copied in float64."""
+    return spans(n_rows, min(most_entries, block_bytes(device) // 8) // row_length)
 
 
 def stage_for_passes(stack: Stack, device: Device) -> Stack:
@@ -46,7 +52,7 @@ def stage_for_passes(stack: Stack, device: Device) -> Stack:
         return stack
     if source.in_memory and source.cheap_points and source.on_gpu == device.is_gpu:
         return stack
-    if stack.nbytes <= _RESIDENT_SHARE * device.memory_limit:
+    if stack.nbytes <= _RESIDENT_SHARE * device.spare:
         return Stack(ArraySource(read_whole(stack, device)), stack.metadata)
     if source.cheap_points:
         return stack

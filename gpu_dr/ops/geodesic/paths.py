@@ -13,12 +13,13 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.ops import twins
-from gpu_dr.ops.geodesic.floyd import floyd_warshall
+from gpu_dr.ops.geodesic.floyd import PIVOTS, floyd_warshall
 from gpu_dr.ops.geodesic.relaxation import relax_from
 
 METHODS = ("auto", "dijkstra", "floyd")
 _DENSE_SHARE = 0.1  # of all pairs: with more edges, Floyd-Warshall is the faster
 _ENTRIES_AT_ONCE = 2**18
+_BYTES_AN_EDGE = 16
 _SMALL = 128  # nodes
 
 
@@ -60,7 +61,12 @@ def path_lengths(
     if len(sources) and not 0 <= sources.min() <= sources.max() < n:
         raise InputError(f"Paths must start at nodes 0 to {n - 1}.")
     job = f"A {len(sources):,} x {n:,} matrix of path lengths"
-    device.require(len(sources) * n * dtype.itemsize, job, "use fewer points")
+    n_bytes = len(sources) * n * dtype.itemsize
+    if device.is_gpu:  # the graph, and the rows at work: copies of the pivots', or one group's
+        n_rows = 6 * PIVOTS if method == "floyd" else 48
+        n_bytes += _BYTES_AN_EDGE * graph.nnz + n_rows * n * dtype.itemsize
+    device.require(n_bytes, job, "use fewer points")
+    spare = device.spare
     out = device.xp.empty((len(sources), n), dtype)
     if out.size == 0:
         return out
@@ -73,7 +79,7 @@ def path_lengths(
         elif method == "floyd":
             floyd_warshall(graph, squared, out, running)
         else:
-            relax_from(graph, sources, squared, out, device.memory_limit - out.nbytes, running)
+            relax_from(graph, sources, squared, out, spare - out.nbytes, running)
     return out
 
 

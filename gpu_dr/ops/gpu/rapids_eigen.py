@@ -21,7 +21,7 @@ def largest_with_pylibraft(matrix: sparse.csr_array, k: int, device: Device) -> 
     """Falling pairs of a symmetric float64 matrix; None if pylibraft is not to run, or fails."""
     n, basis = matrix.shape[0], max(40, 3 * k)
     saved = _SECONDS_SAVED_AN_ENTRY * matrix.nnz - _SECONDS_OF_LAUNCHES
-    fits = matrix.nnz < 2**31 and 12 * matrix.nnz + 24 * basis * n <= device.memory_limit
+    fits = matrix.nnz < 2**31 and 12 * matrix.nnz + 24 * basis * n <= device.spare
     if basis >= n or not fits:
         return None
     if not (linalg := rapids.library("pylibraft.sparse.linalg", device, saved)):

@@ -40,7 +40,7 @@ def search_with_cuml(
         search = neighbors.NearestNeighbors(
             algorithm="brute", metric="sqeuclidean", output_type="cupy"
         ).fit(_handed_over((points - centre) / unit, device))
-        for rows in spans(len(queries), device.memory_limit // (4 * _BYTES_A_CANDIDATE * m)):
+        for rows in spans(len(queries), device.spare // (4 * _BYTES_A_CANDIDATE * m)):
             # Far queries would overflow float32. Their norms leave them in doubt below.
             scaled = np.clip((queries[rows] - centre) / unit, -1e12, 1e12)
             estimates, found = map(to_host, search.kneighbors(_handed_over(scaled, device), m))

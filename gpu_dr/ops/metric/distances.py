@@ -33,6 +33,7 @@ def all_squared_distances(points: Snapshots, half: bool = False) -> Array:
 def squared_distances_between(queries: Snapshots, points: Snapshots) -> Array:
     """The (m, n) matrix, good to rounding of the norms."""
     put = points.device.put
+    points.make_room(queries.n * points.n * points.dtype.itemsize)
     result = points.device.xp.empty((queries.n, points.n), points.dtype)
     for span, products in product_blocks(queries, np.arange(queries.n), points):
         result[span] = gram_to_squared_distances(

@@ -32,7 +32,7 @@ def product_blocks(
 ) -> Iterator[tuple[slice, Array]]:
     """Inner products of chosen queries with all points, a span of `rows` at a time."""
     device, wide = points.device, is_wide(points) and queries.stack.source.cheap_points
-    room = block_bytes(device) if wide else device.memory_limit // 8
+    room = block_bytes(device) if wide else device.spare // 8
     if points.stack.source.in_memory:
         room = min(room, 2**28)
     step = room // (8 * points.n if wide else 8 * (points.n + points.p))
@@ -146,7 +146,7 @@ def plan_search(points: Snapshots, k: int) -> Search:
     n, p, device = points.n, points.p, points.device
     if Coordinates.suit(points):
         return Coordinates(points)
-    gram_fits = points.gram_dtype.itemsize * n * n <= device.memory_limit / 2
+    gram_fits = points.gram_dtype.itemsize * n * n <= device.spare / 2
     few = n <= _ALWAYS_GRAM or (not points.stack.source.in_memory and n <= p)
     if "gram" not in points.cache and not (gram_fits and few and p > TREE_DIMENSIONS):
         with stage("project"):
@@ -173,7 +173,7 @@ def plan_queries(points: Snapshots, k: int, queries: Snapshots) -> Search:
 def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projections | None:
     n, p, device = points.n, points.p, points.device
     random = np.random.default_rng(0)
-    affordable = device.memory_limit // (8 * 8 * max(n, p))
+    affordable = device.spare // (8 * 8 * max(n, p))
     directions = _leading_directions(points, min(_DIRECTIONS[-1], p, n, affordable), random)
     probes = np.sort(random.choice(n, max(1, min(n, _PROBES, affordable)), replace=False))
     operand = device.xp.concatenate([directions.astype(points.dtype), points.rows(probes)])
@@ -205,7 +205,7 @@ def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projection
 def _leading_directions(points: Snapshots, count: int, random: np.random.Generator) -> Array:
     """Orthonormal rows near the leading modes of a sample. Any would give a valid bound."""
     device, weights = points.device, points.space.weights
-    size = min(points.n, 8 * count, max(count, device.memory_limit // (8 * 8 * points.p)))
+    size = min(points.n, 8 * count, max(count, device.spare // (8 * 8 * points.p)))
     sample = points.rows(np.sort(random.choice(points.n, max(size, 1), replace=False)))
     weighted = sample if weights is None else sample * device.put(weights, sample.dtype)
     gram = to_host(inner_products(weighted, sample)).astype(np.float64)

@@ -51,7 +51,7 @@ def nearest_neighbours(
         others = points.n - (queries is None)
         open_rows, m = np.arange(asking.n), min(k + search.surplus, others)
         while len(open_rows):
-            step = min(points.device.memory_limit // 4, most_bytes) // (_BYTES_A_CANDIDATE * m)
+            step = min(points.device.spare // 4, most_bytes) // (_BYTES_A_CANDIDATE * m)
             settled = np.empty(len(open_rows), bool)
             for span in spans(len(open_rows), step):
                 rows = open_rows[span]

@@ -19,6 +19,7 @@ from gpu_dr.ops.products.thin_products import times_transposed
 Operator: TypeAlias = Callable[[Array], Array]
 _LARGEST_DENSE_ON_GPU = 20_000
 _NARROW = 16
+_BYTES_A_BASIS_ENTRY, _BYTES_A_BLOCK_ENTRY = 20, 56  # a step makes several copies of its block
 _COST_OF_A_TEST = 20  # multiply-adds for each cube of the basis's size
 
 
@@ -40,6 +41,11 @@ class Eigenpairs:
 
 def block_size(k: int) -> int:
     return -(-(k + 5 + k // 8) // 8) * 8
+
+
+def krylov_bytes(n: int, k: int, device: Device) -> int:
+    """The least that must stay free on a GPU for `krylov_eigenpairs`. A host can swap."""
+    return (3 * _BYTES_A_BASIS_ENTRY + _BYTES_A_BLOCK_ENTRY) * block_size(k) * n * device.is_gpu
 
 
 def dense_is_faster(n: int, k: int) -> bool:
@@ -103,7 +109,7 @@ def matrix_eigenpairs(
 ) -> Eigenpairs:
     """Of `factor * matrix`, centred if asked. Its entries are good to `eps`, and left alone."""
     n = len(matrix)
-    dense_fits = 4 * 8 * n * n <= device.memory_limit
+    dense_fits = 4 * 8 * n * n <= device.spare
     if not (dense_is_faster(n, k) and dense_fits):
         operator = matrix_operator(matrix, factor)
         try:
@@ -154,9 +160,10 @@ def _lanczos(
     terms: float,
 ) -> Eigenpairs:
     xp, fewest = device.xp, min(block_size(k), n)
-    affordable = device.memory_limit // (4 * 16 * n)
+    affordable = device.spare // (4 * 16 * n)
     capacity = min(n, max(fewest + 2 * width, min(max(192, 3 * (fewest + width)), affordable)))
-    device.require(20 * capacity * n, f"Finding {k} eigenvectors", "ask for fewer components")
+    n_bytes = max(_BYTES_A_BASIS_ENTRY * capacity * n, krylov_bytes(n, k, device)) + device.used
+    device.require(n_bytes, f"Finding {k} eigenvectors", "ask for fewer components")
     tolerance = 2e-5 if eps > 1e-10 else 1e-10
     random = np.random.default_rng(0)
     basis, images = xp.empty((capacity, n)), xp.empty((capacity, n))

@@ -16,6 +16,7 @@ from gpu_dr.ops.spectral.eigen import (
     centred,
     dense_eigenpairs,
     dense_is_faster,
+    krylov_bytes,
     krylov_eigenpairs,
     matrix_operator,
 )
@@ -105,7 +106,8 @@ class SecondMoments:
             on_cpu = _BREAK_EVEN_ON_DISK_A_CORE * thread_count()
             break_even = _BREAK_EVEN_ON_GPU if device.is_gpu else min(on_cpu, _BREAK_EVEN_ON_GPU)
         itemsize = data.gram_dtype.itemsize if self.in_time else 8 * 6
-        fits = itemsize * size * size <= device.memory_limit / 2
+        data.make_room(working := krylov_bytes(size, k, device))
+        fits = itemsize * size * size <= (device.spare - working) / 2
         if "gram" not in data.cache and not (fits and size <= break_even * block_size(k)):
             data.check()
             operator = self._moved(data.gram_times if self.in_time else data.covariance_times)
@@ -119,7 +121,7 @@ class SecondMoments:
                     raise
         matrix = data.gram() if self.in_time else data.covariance()
         operator = self._moved(matrix_operator(matrix))
-        dense_fits = 40 * size * size <= device.memory_limit
+        dense_fits = 40 * size * size <= device.spare
         if not dense_is_faster(size, k) or (not dense_fits and 3 * block_size(k) < size):
             return krylov_eigenpairs(operator, size, k, device, data.eps, terms=size * size)
         device.require(40 * size * size, f"Finding {k} modes", "ask for fewer components")

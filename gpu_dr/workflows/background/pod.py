@@ -72,6 +72,7 @@ def decompose(frames: Stack, n_components: int | str, device: Device) -> Decompo
 
     def shares(leading: np.ndarray) -> np.ndarray:
         pixels = device.put(probes.spread(data.p, _JUDGES))
+        probes.require_room(data.n * len(pixels), 2, device)
         return probes.extended_shares(
             leading,
             probes.read_pixels(data.stack, pixels, device),

@@ -7,11 +7,13 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, array_module, beside, to_host, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import Part
+from gpu_dr.backend.threads import spans
 from gpu_dr.io.stack import Stack
 from gpu_dr.workflows.background.pixel_fit import gapless
 from gpu_dr.workflows.background.pixel_passes import over_frames
 
 _PROBES = 2**14
+_BYTES_A_SAMPLE = 20  # while its gaps are filled
 _SIDES = [(0, 5), (4, 4), (5, 0), (4, -4)]  # rows and columns away: just past a particle
 _AROUND = [(0, 0), *_SIDES, *[(-down, -across) for down, across in _SIDES]]
 
@@ -47,6 +49,14 @@ def choose_probes(frames: Stack, shape: tuple[int, ...], device: Device) -> tupl
     return device.put(probes), float(peak.max())
 
 
+def require_room(n_samples: int, copies: int, device: Device) -> None:
+    """A GPU works on all the probes at once, and beside the frames that it may hold."""
+    if device.is_gpu:
+        device.require(
+            2 * 8 * copies * n_samples, "Choosing the background's modes", 'use device="cpu"'
+        )
+
+
 def read_pixels(frames: Stack, pixels: Array, device: Device) -> Array:
     """The history of these pixels, `(frames, pixels)`."""
     histories = device.xp.empty((len(frames), len(pixels)), frames.dtype)
@@ -63,6 +73,12 @@ def extended_light(frames: Stack, shape: tuple[int, ...], probes: Array, device:
 
     That is all of a line or a patch, and little of a particle.
     """
+    at_once = device.spare // (2 * len(_AROUND) * (len(frames) * _BYTES_A_SAMPLE + 32))
+    parts = [_extended(frames, shape, probes[part], device) for part in spans(len(probes), at_once)]
+    return device.xp.concatenate(parts, axis=1)
+
+
+def _extended(frames: Stack, shape: tuple[int, ...], probes: Array, device: Device) -> Array:
     xp, (height, width) = device.xp, shape
     down, across = xp.asarray(_AROUND).T[:, :, None]
     rows, columns = probes // width + down, probes % width + across

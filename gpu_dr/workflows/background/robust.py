@@ -23,6 +23,7 @@ from gpu_dr.workflows.background.probes import (
     extended_light,
     extended_shares,
     read_pixels,
+    require_room,
     spread,
 )
 from gpu_dr.workflows.background.rank import (
@@ -35,6 +36,7 @@ from gpu_dr.workflows.background.rank import (
 
 FITTED_FRAMES = 128  # of a stretch; the others need only their strengths
 _CPU_TILE, _GPU_TILE = 2080, 2**18  # pixels; a power of two would crowd the same cache sets
+_COPIES_OF_THE_PROBES = 6
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 6
 _SATURATED_SAMPLES = 8  # a largest value that recurs this often is the camera's limit
 _RESOLUTION = 1e-6  # of the largest value
@@ -82,6 +84,7 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
     shape, frames = frames.shape[1:], stage_for_passes(frames, device)
     xp, real = device.xp, working_dtype(frames.dtype)
     probes, largest = choose_probes(frames, shape, device)
+    require_room(len(frames) * len(probes), _COPIES_OF_THE_PROBES, device)
     histories = read_pixels(frames, probes, device)
     distinct = unrepeated([row.tobytes() for row in to_host(histories)], n_components)
     frames, histories = frames[distinct], histories[device.put(distinct)]

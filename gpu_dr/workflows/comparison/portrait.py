@@ -95,9 +95,7 @@ def portray(
 def _leading_modes(sweep: Sweep) -> POD:
     data, pod = sweep.data, POD()
     count = max(_SPECTRUM_MODES, *sweep.settings.n_components)
-    while (
-        count > 1 and modes_bytes(data.n, data.p, data.dtype, count) > data.device.memory_limit / 2
-    ):
+    while count > 1 and modes_bytes(data.n, data.p, data.dtype, count) > data.device.spare / 2:
         count //= 2
     with warnings.catch_warnings(action="ignore", category=GpuDrWarning):  # of ties at this count
         sweep.whole.embed(pod, count)

@@ -67,7 +67,7 @@ def find_yardstick(record: Record, survey: Survey, real: np.dtype, device: Devic
     if survey.n_excluded:
         fill = functools.partial(_filled, record, survey)
         stack = Stack(ComputedSource(fill, stack.shape, stack.dtype), stack.metadata)
-    background = Background(device=device.name, memory_limit=device.memory_limit)
+    background = Background(device=device.name, memory_limit=device.spare)
     cleaned = replace(record, stack=background.fit_transform(stack))
     energies = _sum_squares(cleaned, "measure energy", functools.partial(_about_zero, survey, real))
     about_background = Yardstick("background", energies)

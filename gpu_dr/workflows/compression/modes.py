@@ -9,6 +9,7 @@ from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.io.archive.layout import highest_rank
+from gpu_dr.ops.products.short_sums import inner_products
 from gpu_dr.ops.spectral.eigen import dense_eigenpairs
 from gpu_dr.workflows.compression.record import Record
 from gpu_dr.workflows.compression.survey import Survey
@@ -51,7 +52,7 @@ def find_modes(record: Record, survey: Survey, real: np.dtype, device: Device) -
 
     with stage("find modes"):
         map_parallel(read, spans(count, record.chunk))
-        if 3 * sample.nbytes > device.memory_limit:
+        if 3 * sample.nbytes > device.spare:
             device = record.host
         modes = _pod(device.put(sample), n)
         for _ in range(_GAP_REFITS if gaps.any() else 0):
@@ -84,7 +85,8 @@ def _offsets(rows: np.ndarray, modes: Modes) -> np.ndarray:
 def _pod(sample: Array, n_snapshots: int) -> Modes:
     count, n_points = sample.shape
     tall = count > n_points
-    pairs = dense_eigenpairs(sample.T @ sample if tall else sample @ sample.T, min(sample.shape))
+    rows = sample.T if tall else sample
+    pairs = dense_eigenpairs(inner_products(rows, rows), len(rows))
     energies = pairs.values
     resolved = int(np.count_nonzero(energies > 16 * np.finfo(sample.dtype).eps * energies[0]))
     rank = min(resolved, highest_rank(n_points), max(1, len(energies) // 2))

@@ -11,15 +11,15 @@ from tests.cuda.simulator.machine import machine
 _COLUMNS = {
     "Launches": ("launches",),
     "Waits": ("waits", "event_waits"),
-    "Bytes up, pinned": ("pinned_upload_bytes",),
-    "Bytes up, pageable": ("pageable_upload_bytes",),
-    "Bytes down, pinned": ("pinned_download_bytes",),
-    "Bytes down, pageable": ("pageable_download_bytes",),
+    "Up\npinned": ("pinned_upload_bytes",),
+    "Up\npageable": ("pageable_upload_bytes",),
+    "Down\npinned": ("pinned_download_bytes",),
+    "Down\npageable": ("pageable_download_bytes",),
     "int8": ("int8_operations",),
     "float32": ("float32_operations",),
     "float64": ("float64_operations",),
-    "Kernels' instructions": ("instructions",),
-    "Kernels' bytes": ("global_bytes",),
+    "Kernel\ninstructions": ("instructions",),
+    "Kernel\nbytes": ("global_bytes",),
 }
 
 
@@ -54,5 +54,5 @@ def as_table(by_path):
     first_run = {path: number for number, path in enumerate(by_path)}
     for path in sorted(by_path, key=lambda p: [first_run[p[: i + 1]] for i in range(len(p))]):
         totals = (sum(by_path[path][name] for name in names) for names in _COLUMNS.values())
-        table.add_row("  " * (len(path) - 1) + path[-1], *(f"{total:.4g}" for total in totals))
+        table.add_row("  " * (len(path) - 1) + path[-1], *(f"{total:.3g}" for total in totals))
     return table

@@ -31,9 +31,7 @@ _ATTRIBUTES = {  # the smallest GPU that is supported, but for its number of mul
     "WarpSize": 32,
 }
 
-runtime = Library(
-    "cuda.bindings.cyruntime", _FAULT, "cudaGetLastError|cudaStreamDestroy|cudaEventDestroy"
-)
+runtime = Library("cuda.bindings.cyruntime", _FAULT, "cudaGetLastError")
 driver = Library("cuda.bindings.cydriver", _FAULT, "cuModuleUnload")
 
 
@@ -208,10 +206,15 @@ def _create_stream(out, flags=0, priority=0):
         machine.add_stream(handle)
 
 
+@runtime.implements("cudaStreamDestroy", "cudaEventDestroy")
+def _destroy(handle):
+    del machine.objects[handle]
+
+
 @runtime.implements()
 def cudaStreamSynchronize(stream):
     """Waiting for a stream that the host knows to be idle costs nothing, and is not counted."""
-    if not machine.has_waited_for(machine.clock(stream)):
+    if machine.unfinished(machine.clock(stream)):
         machine.wait_for(machine.clock(stream), "waits")
 
 
@@ -222,8 +225,7 @@ def cudaDeviceSynchronize():
 
 @runtime.implements()
 def cudaStreamWaitEvent(stream, event, flags):
-    clock = machine.clock(stream)
-    clock |= machine.objects[event].clock
+    machine.queue_after(stream, machine.objects[event].clock)
 
 
 @runtime.implements("cudaEventCreate", "cudaEventCreateWithFlags")
@@ -234,7 +236,7 @@ def _create_event(out, flags=0):
 @runtime.implements()
 def cudaEventRecord(handle, stream):
     event = machine.objects[handle]
-    event.clock, event.time = machine.clock(stream).copy(), perf_counter()
+    event.clock, event.time = machine.unfinished(machine.clock(stream)), perf_counter()
 
 
 @runtime.implements()
@@ -245,7 +247,7 @@ def cudaEventSynchronize(event):
 @runtime.implements()
 def cudaEventQuery(event):
     """Nothing is done before the host has waited for it."""
-    return None if machine.has_waited_for(machine.objects[event].clock) else _NOT_READY
+    return _NOT_READY if machine.unfinished(machine.objects[event].clock) else None
 
 
 @runtime.implements()

@@ -176,8 +176,15 @@ class Machine:
         """Whether the host has waited for the last work on an allocation, or for a copy."""
         return work.tick <= self._host_clock[work.stream]
 
-    def has_waited_for(self, clock):
-        return clock <= self._host_clock
+    def unfinished(self, clock):
+        """The part of a clock that the host has not waited for."""
+        return Counter({s: tick for s, tick in clock.items() if tick > self._host_clock[s]})
+
+    def queue_after(self, stream, clock):
+        """Further work in a stream waits for the work in `clock`."""
+        stream = self._queue(stream)
+        own = Counter({stream: self._clocks[stream][stream]})
+        self._clocks[stream] = own | self.unfinished(self._clocks[stream] | clock)
 
     def start_host_copy(self, pinned, stream, arriving=None):
         """Until the host waits, it must not write to `pinned`, and finds nothing `arriving`."""
@@ -191,7 +198,7 @@ class Machine:
     def wait_for(self, clock, counted_as):
         """The host waits until the work in `clock` is done."""
         self.counts[counted_as] += 1
-        self._host_clock |= clock
+        dict.update(self._host_clock, self.unfinished(clock))
         done = [copy for copy in self._host_copies if self.is_finished(copy)]
         self._host_copies = [copy for copy in self._host_copies if not self.is_finished(copy)]
         if any(xxh3_64_intdigest(copy.pinned) != copy.checksum for copy in done):
@@ -203,6 +210,8 @@ class Machine:
     def synchronize(self):
         everything = Counter({stream: clock[stream] for stream, clock in self._clocks.items()})
         self.wait_for(everything, "waits")
+        for stream in everything.keys() - self.objects.keys() - {DEFAULT_STREAM}:
+            del self._clocks[stream]  # it has been destroyed
 
 
 machine = Machine()
