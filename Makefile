@@ -5,8 +5,13 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 # Whatever environment is there, for the targets that install nothing.
 ANY_PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+# The first whose CuPy has NVIDIA's libraries: that of `make dev` has only what the simulator needs.
+USES_GPU := -c 'import cupy; float((cupy.eye(2) @ cupy.eye(2)).sum())' >/dev/null 2>&1
+GPU_PYTHON ?= $(shell $(BIN)/python $(USES_GPU) && echo $(BIN)/python || echo $(PYTHON))
+FOR_PYTHON ?= 3.12
+PACKAGES ?= imagecodecs natsort nvtx platformdirs typer
 
-.PHONY: demo dev test lint docs dist bench publish gpu-check
+.PHONY: demo dev test lint docs dist bench publish gpu-check wheels
 
 demo: $(VENV)/base
 	$(BIN)/gpu-dr demo -o out/demo --overwrite
@@ -37,7 +42,12 @@ publish:
 	$(ANY_PYTHON) -m bench.publish
 
 gpu-check:
-	$(ANY_PYTHON) -m tests.cuda.gpu_check
+	$(GPU_PYTHON) -m tests.cuda.gpu_check $(OPTIONS)
+
+# Run where there is a network, for a GPU machine that has none and lacks these packages.
+wheels:
+	$(ANY_PYTHON) -m pip download --quiet --no-deps --only-binary :all: --dest wheels \
+		--python-version $(FOR_PYTHON) $(PACKAGES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

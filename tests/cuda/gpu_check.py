@@ -1,23 +1,47 @@
-"""Check a real GPU: `python -m tests.cuda.gpu_check`. Needs no network and no outside data."""
+"""Check a real GPU within a few minutes, with no network and no outside data.
 
+The most telling steps come first. Each writes its output to a file as it runs, and its outcome to
+summary.txt as it ends, so a machine that is taken away in mid-check still leaves its results.
+"""
+
+import argparse
+import importlib
 import os
+import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 import tempfile
 import time
+import tomllib
+import zipfile
 from contextlib import suppress
-from importlib.util import find_spec
+from importlib import metadata
 from pathlib import Path
 
-import psutil
-
-from gpu_dr.backend import cuda
-from gpu_dr.backend.kernel_source import KERNEL_FOLDER, declared_variants, signatures
-
 ROOT = Path(__file__).parents[2]
-TOTAL_SECONDS = 470
-_PYTEST = [sys.executable, "-m", "pytest", "-q", "--require-gpu"]
+WHEELS = ROOT / "wheels"
+_PYTEST = [sys.executable, "-m", "pytest", "-v", "--tb=short", "--require-gpu"]
+_IN_PARALLEL = ["-n", "auto", "--maxprocesses", "12"]
+_COMMANDS = "tests/cuda/test_commands.py"
+
+
+def unpack_wheels(folder):
+    """What `make wheels` fetched comes before what is installed, here and in each step."""
+    for wheel in sorted(WHEELS.glob("*.whl")):
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(folder)
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+
+
+def missing_packages():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    names = [re.match(r"[\w-]+", line)[0] for line in project["dependencies"]]
+    wanted = [*names, "pytest", "pytest-xdist"]
+    return [name for name in wanted if not any(metadata.distributions(name=name))]
 
 
 def find_sanitizer():
@@ -30,6 +54,8 @@ def find_sanitizer():
 
 def sanitized(sanitizer, tool):
     """Only our kernels are watched: CuPy's and cuBLAS's would take most of the time."""
+    from gpu_dr.backend.kernel_source import KERNEL_FOLDER, declared_variants, signatures
+
     stems = sorted(path.stem for path in KERNEL_FOLDER.glob("*.cu"))
     names = [name for stem in stems for name in signatures(declared_variants(stem)[0].source())]
     return [
@@ -37,57 +63,94 @@ def sanitized(sanitizer, tool):
         *("--report-api-errors", "no"),  # CuPy probes the driver with calls that may fail
         *("--launch-timeout", "0"),  # pytest takes a while to reach its first CUDA call
         *(word for name in names for word in ("--kernel-name", f"kne={name}")),
-        *(*_PYTEST, "-m", "kernel", "--no-memory-pool"),
+        *(*_PYTEST, "tests/ops", "-m", "kernel", "--no-memory-pool"),
     ]
 
 
-def steps(sanitizer):
-    """Commands by name, which run side by side, and the most seconds that they may take."""
-    yield {"doctor": [sys.executable, "-m", "gpu_dr", "doctor"]}, 60
-    yield {"tests": [*_PYTEST, "-m", "cuda", "-n", "auto", "--maxprocesses", "12"]}, 200
-    if sanitizer:
-        tools = "memcheck", "racecheck", "synccheck"
-        yield {tool: sanitized(sanitizer, tool) for tool in tools}, 90
-    yield {"benchmark": [sys.executable, "-m", "bench", "gpu", "--device", "cuda"]}, TOTAL_SECONDS
+def steps(sanitizer, output):
+    """Commands by name, which run side by side, and the share of the time left that they get."""
+    yield {"doctor": [sys.executable, "-m", "gpu_dr", "doctor"]}, 0.15
+    yield {"commands": [*_PYTEST, _COMMANDS, *_IN_PARALLEL]}, 0.25
+    yield {"tests": [*_PYTEST, "-m", "cuda", "--ignore", _COMMANDS, *_IN_PARALLEL]}, 0.5
+    benchmark = ["-m", "bench", "gpu", "--device", "cuda", "--output", str(output)]
+    yield {"benchmark": [sys.executable, *benchmark]}, 0.65
+    tools = "memcheck", "racecheck", "synccheck"
+    yield {tool: sanitizer and sanitized(sanitizer, tool) for tool in tools}, 1
 
 
-def run(commands, seconds, environment):
-    deadline = time.monotonic() + seconds
-    started = {name: psutil.Popen(c, cwd=ROOT, env=environment) for name, c in commands.items()}
-    return {name: outcome_of(process, deadline) for name, process in started.items()}
+def run(commands, seconds, environment, output):
+    """Each command's outcome, as it ends."""
+    deadline, started = time.monotonic() + seconds, {}
+    for name, command in commands.items():
+        if command is None:
+            yield name, "FAILED: compute-sanitizer is missing; the dev extra has it"
+            continue
+        with open(output / f"{name}.log", "wb") as log:
+            threads = {"OPENBLAS_NUM_THREADS": "1"} if "pytest" in command else {}
+            started[name] = subprocess.Popen(
+                command, cwd=ROOT, env=environment | threads, stdout=log, stderr=subprocess.STDOUT
+            )
+    for name, process in started.items():
+        yield name, outcome_of(process, deadline)
 
 
 def outcome_of(process, deadline):
+    import psutil
+
     with process:
         try:
             status = process.wait(max(deadline - time.monotonic(), 0))
-        except psutil.TimeoutExpired:
-            for started in (*process.children(recursive=True), process):
+        except subprocess.TimeoutExpired:
+            for child in psutil.Process(process.pid).children(recursive=True):
                 with suppress(psutil.NoSuchProcess):
-                    started.kill()
+                    child.kill()
+            process.kill()
             return "FAILED: out of time"
     return f"FAILED with status {status}" if status else "passed"
 
 
-def main():
+def check(options, environment):
+    from gpu_dr.backend import cuda
+
     if obstacle := cuda.driver_obstacle():
-        return f"gpu-check needs a GPU, but {obstacle}."
-    if not (find_spec("pytest") and find_spec("xdist")):
-        return 'gpu-check needs the test tools: pip install --editable ".[dev,cuda13]"'
-    deadline, sanitizer, outcomes = time.monotonic() + TOTAL_SECONDS, find_sanitizer(), {}
-    with tempfile.TemporaryDirectory() as empty:
-        environment = {**os.environ, "GPU_DR_DATA": str(Path(empty) / "no data")}
-        for commands, seconds in steps(sanitizer):
-            print(f"\n== {', '.join(commands)}", flush=True)
-            threads = {"OPENBLAS_NUM_THREADS": "1"} if "tests" in commands else {}
-            seconds = min(seconds, deadline - time.monotonic())
-            outcomes |= run(commands, seconds, environment | threads)
-    if not sanitizer:
-        outcomes["sanitizer"] = "FAILED: compute-sanitizer is missing; the dev extra has it"
-    print(f"\n== {cuda.describe()}")
-    for name, outcome in outcomes.items():
-        print(f"{name:<12}{outcome}")
-    return int(any(outcome != "passed" for outcome in outcomes.values()))
+        return f"gpu-check needs a GPU, but {obstacle}. It ran {sys.executable}; set GPU_PYTHON."
+    start, output, failed = time.monotonic(), options.output.absolute(), False
+    output.mkdir(parents=True, exist_ok=True)
+    with open(output / "summary.txt", "w", encoding="utf-8") as summary:
+
+        def report(line):
+            for file in (summary, sys.stdout):
+                print(line, file=file, flush=True)
+
+        report(cuda.describe())
+        for commands, share in steps(find_sanitizer(), output):
+            if options.steps:
+                commands = {name: commands[name] for name in options.steps if name in commands}
+                share = 1
+            seconds = share * (options.seconds - (time.monotonic() - start))
+            for name, outcome in run(commands, seconds, environment, output):
+                report(f"{time.monotonic() - start:4.0f} s  {name:<12}{outcome}")
+                failed |= outcome != "passed"
+    print(f"The logs are in {output}.")
+    return int(failed)
+
+
+def main(arguments=None):
+    names = [name for commands, _ in steps(None, "") for name in commands]
+    parser = argparse.ArgumentParser(prog="python -m tests.cuda.gpu_check", description=__doc__)
+    parser.add_argument("--steps", nargs="+", choices=names, help="run only these")
+    parser.add_argument("--seconds", type=float, default=470, help="for all steps together")
+    parser.add_argument("--output", type=Path, default=ROOT / "out" / "gpu-check")
+    options = parser.parse_args(arguments)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        settings = {"PYTHONPATH": unpack_wheels(scratch), "PYTHONUNBUFFERED": "1"}
+        if missing := " ".join(missing_packages()):
+            return (
+                f"gpu-check needs {missing}. Install that, or on a machine with a network run "
+                f'make wheels PACKAGES="{missing}" FOR_PYTHON={sysconfig.get_python_version()} '
+                "and bring the folder wheels."
+            )
+        return check(options, os.environ | settings)
 
 
 if __name__ == "__main__":
