@@ -49,7 +49,7 @@ def apply_projection(
     kernel_rows: Array, projection: np.ndarray, offset: Any, device: Device
 ) -> np.ndarray:
     projection = beside(kernel_rows, projection)
-    rows = bands(*kernel_rows.shape, device)
+    rows = bands(len(kernel_rows), kernel_rows.shape[1], device)
     parts = [to_host(kernel_rows[band].astype(np.float64) @ projection) for band in rows]
     return np.concatenate(parts) - offset
 

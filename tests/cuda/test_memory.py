@@ -89,6 +89,8 @@ CASES = [  # each budget is little more than the job must have
     ("partial_fit", "wide", 6e6),
     ("compare", "wide", 3e6),
     ("robust background", "wide", 2.6e7),
+    ("robust background", "wide", 2e6),
+    ("pod background", "wide", 2e6),
     ("pod background", "wide", 6e6),
     ("pod background", "wide bytes", 6e6),
     ("mean background", "wide bytes", 2e6),

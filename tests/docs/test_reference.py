@@ -1,10 +1,11 @@
 import re
 from pathlib import Path
 
-import yaml
+import pytest
 
 import gpu_dr as dr
 
+yaml = pytest.importorskip("yaml")
 ROOT = Path(__file__).parents[2]
 
 

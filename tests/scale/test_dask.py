@@ -4,10 +4,8 @@ import csv
 import os
 import pickle
 
-import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from PIL import Image
 
 import gpu_dr as dr
@@ -16,13 +14,17 @@ from gpu_dr.io.recording.series import FileSeries
 from gpu_dr.workflows.synthetic.particles import ParticleSequence
 from tests.methods.cases import assert_close, every_method, make, sheet
 
+da, distributed = map(pytest.importorskip, ("dask.array", "distributed"))
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
 
 
 @pytest.fixture(scope="module")
 def client():
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster) as connected:
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **settings) as cluster,
+        distributed.Client(cluster) as connected,
+    ):
         yield connected
 
 

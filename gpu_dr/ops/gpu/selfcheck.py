@@ -104,7 +104,7 @@ def _streams(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
     def keep(part: Part, block: Array) -> None:
         found[part.frames] = block
 
-    parts = frame_parts(*rows.shape, 2)
+    parts = frame_parts(len(rows), rows.shape[1], 2)
     map_reduce("upload", lambda block, _: block + block, lambda *key: rows[key], parts, gpu, keep)
     return found, 2 * rows
 

@@ -14,7 +14,6 @@ from gpu_dr.workflows.background import pixel_passes
 from gpu_dr.workflows.background.estimate import Modes
 
 _MEDIAN_SAMPLES = 2**18  # at once
-_BYTES_A_PIXEL = 64  # sums and counts: of a block, of those before it, and of both
 
 
 @dataclass(eq=False, kw_only=True)
@@ -27,8 +26,6 @@ class StillImage(Modes):
 
 def fit_still(method: str, frames: Stack, device: Device) -> StillImage:
     real, name = working_dtype(frames.dtype), f"{method} image"
-    if device.is_gpu:
-        device.require(_BYTES_A_PIXEL * frames.n_points, f"The {name}", 'use device="cpu"')
     if method == "min":
         image = pixel_passes.fold_frames(name, least, "fmin", frames, device)
     elif method == "mean":

@@ -71,12 +71,13 @@ def decompose(frames: Stack, n_components: int | str, device: Device) -> Decompo
             break
 
     def shares(leading: np.ndarray) -> np.ndarray:
-        pixels = device.put(probes.spread(data.p, _JUDGES))
-        probes.require_room(data.n * len(pixels), 2, device)
+        chosen = probes.spread(data.p, _JUDGES)
+        where = probes.device_for(data.n * len(chosen), 2, device)
+        pixels = where.put(chosen)
         return probes.extended_shares(
             leading,
-            probes.read_pixels(data.stack, pixels, device),
-            probes.extended_light(data.stack, frames.shape[1:], pixels, device),
+            probes.read_pixels(data.stack, pixels, where),
+            probes.extended_light(data.stack, frames.shape[1:], pixels, where),
         )
 
     choice = choose_modes(energies, vectors, data.p, n_components, shares)

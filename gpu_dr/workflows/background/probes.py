@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside, to_host, working_dtype
-from gpu_dr.backend.device import Device
+from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.passes import Part
 from gpu_dr.backend.threads import spans
 from gpu_dr.io.stack import Stack
@@ -49,12 +49,10 @@ def choose_probes(frames: Stack, shape: tuple[int, ...], device: Device) -> tupl
     return device.put(probes), float(peak.max())
 
 
-def require_room(n_samples: int, copies: int, device: Device) -> None:
-    """A GPU works on all the probes at once, and beside the frames that it may hold."""
-    if device.is_gpu:
-        device.require(
-            2 * 8 * copies * n_samples, "Choosing the background's modes", 'use device="cpu"'
-        )
+def device_for(n_samples: int, copies: int, device: Device) -> Device:
+    """A GPU works on all the probes at once, so one with too little room leaves them to the CPU."""
+    fits = 2 * 8 * copies * n_samples <= device.spare
+    return select_device("cpu") if device.is_gpu and not fits else device
 
 
 def read_pixels(frames: Stack, pixels: Array, device: Device) -> Array:

@@ -18,6 +18,7 @@ from gpu_dr.workflows.background.sliding import Sliding
 from gpu_dr.workflows.background.tracks import STRETCHES_KEPT, Steady, Stretches, Track
 
 METHODS = ("robust", "pod", *manifolds.METHODS, *baselines.STATISTICS)
+_BYTES_A_PIXEL = 64  # its sums over a block of frames, over those before it, and over both
 FEWEST_FRAMES = 3
 _STRETCH = 512  # frames that share their modes
 
@@ -88,6 +89,9 @@ class Recipe:
 
     def _fit(self, held: int, device: Device, frames: Stack) -> Estimate:
         """The budget is shared among the estimates that are `held` at one time."""
+        if device.is_gpu:
+            n_bytes = _BYTES_A_PIXEL * frames.n_points
+            device.require(n_bytes, "The work on one frame", 'use device="cpu"')
         share, count = replace(device, memory_limit=device.memory_limit // held), self.n_components
         try:
             if self.method == "robust":

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,10 +20,10 @@ from gpu_dr.workflows.background.pixel_fit import REACH, PixelFitter, gapless, w
 from gpu_dr.workflows.background.pixel_passes import over_pixels
 from gpu_dr.workflows.background.probes import (
     choose_probes,
+    device_for,
     extended_light,
     extended_shares,
     read_pixels,
-    require_room,
     spread,
 )
 from gpu_dr.workflows.background.rank import (
@@ -84,10 +84,10 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
     shape, frames = frames.shape[1:], stage_for_passes(frames, device)
     xp, real = device.xp, working_dtype(frames.dtype)
     probes, largest = choose_probes(frames, shape, device)
-    require_room(len(frames) * len(probes), _COPIES_OF_THE_PROBES, device)
-    histories = read_pixels(frames, probes, device)
+    where = device_for(len(frames) * len(probes), _COPIES_OF_THE_PROBES, device)
+    histories = read_pixels(frames, where.put(probes), where)
     distinct = unrepeated([row.tobytes() for row in to_host(histories)], n_components)
-    frames, histories = frames[distinct], histories[device.put(distinct)]
+    frames, histories = frames[distinct], histories[where.put(distinct)]
     compiled = len(frames) * frames.n_points >= WORTH_COMPILING
     # Array products round by the size of the block, which only float64 keeps out of the result.
     samples = gapless(histories).astype(real if compiled else np.float64)
@@ -95,16 +95,19 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
     make_fitter = functools.partial(
         PixelFitter,
         ceiling=largest if saturates else np.inf,
-        resolution=_RESOLUTION * (float(xp.abs(samples).max()) or 1),
+        resolution=_RESOLUTION * (float(abs(samples).max()) or 1),
         compiled=compiled,
     )
-    guess = functools.cache(lambda: _guess_at(probes, frames, device))
-    extended = functools.cache(lambda: extended_light(frames, shape, probes, device))
+    guess = functools.cache(lambda: _guess_at(where.put(probes), frames, where))
+    extended = functools.cache(lambda: extended_light(frames, shape, where.put(probes), where))
     with stage("find temporal modes"):
         fitter, noise, choice = _temporal_modes(
-            samples, guess, extended, n_components, make_fitter, device
+            samples, guess, extended, n_components, make_fitter, where
         )
-    device.require(choice.count * frames.n_points * real.itemsize, "The modes", "crop the frames")
+    fitter = replace(fitter, basis=device.put(fitter.basis))
+    at_probes = 8 * (choice.count + 12) * len(probes) * device.is_gpu  # to find a frame's strengths
+    n_bytes = choice.count * frames.n_points * real.itemsize + at_probes
+    device.require(n_bytes, "The modes", "crop the frames")
     modes = xp.empty((choice.count, frames.n_points), real)
     reach = REACH * fitter.needs_guess
     refit = functools.partial(fitter.coefficients, fitter.needs_guess)
