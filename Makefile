@@ -46,7 +46,7 @@ gpu-check:
 
 # Run where there is a network, for a GPU machine that has none and lacks these packages.
 wheels:
-	$(ANY_PYTHON) -m pip download --quiet --no-deps --only-binary :all: --dest wheels \
+	$(ANY_PYTHON) -m pip download --quiet --no-deps --only-binary :all: --dest gpu-check-wheels \
 		--python-version $(FOR_PYTHON) $(PACKAGES)
 
 $(BIN)/python:

@@ -21,7 +21,7 @@ from importlib import metadata
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-WHEELS = ROOT / "wheels"
+WHEELS = ROOT / "gpu-check-wheels"
 _PYTEST = [sys.executable, "-m", "pytest", "-v", "--tb=short", "--require-gpu"]
 _IN_PARALLEL = ["-n", "auto", "--maxprocesses", "12"]
 _COMMANDS = "tests/cuda/test_commands.py"
@@ -148,7 +148,7 @@ def main(arguments=None):
             return (
                 f"gpu-check needs {missing}. Install that, or on a machine with a network run "
                 f'make wheels PACKAGES="{missing}" FOR_PYTHON={sysconfig.get_python_version()} '
-                "and bring the folder wheels."
+                f"and bring the folder {WHEELS.name}."
             )
         return check(options, os.environ | settings)
 
