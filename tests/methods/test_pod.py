@@ -1,7 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 import gpu_dr as dr
+from gpu_dr.errors import RankError
+from gpu_dr.ops.spectral import principal
 from tests.methods.cases import assert_close, flat, sheet, signs_between
 
 
@@ -107,3 +111,60 @@ def test_partial_fit_goes_on_from_a_file_and_survives_bad_snapshots(tmp_path):
     assert_close(loaded.embedding_, live.partial_fit(x[100:]).embedding_, 1e-9)
     with pytest.raises(ValueError, match="for partial_fit"):
         dr.POD(0.9).partial_fit(x)
+
+
+def hard_spectrum(random):
+    """A travelling pulse or a geometric spectrum, of any shape, type and offset."""
+    n, p = np.exp(random.uniform(np.log(6), np.log(420), 2)).astype(int)
+    if random.random() < 0.4:
+        phases = np.linspace(0, 2 * np.pi, p) - random.uniform(0.005, 0.3) * np.arange(n)[:, None]
+        x = np.exp(random.uniform(1, 5) * np.cos(phases))
+    else:
+        rank = min(n, p)
+        left, right = (np.linalg.qr(random.standard_normal((m, rank)))[0] for m in (n, p))
+        x = (left * 10 ** (-random.uniform(0.05, 1.2) * np.arange(rank))) @ right.T
+    offset = random.choice([0, 1, 1e3]) * x.std() * random.uniform(0.5, 1, p)
+    return (x + offset).astype(random.choice(["f4", "f8"]))
+
+
+def with_all_modes(make_model, x, k):
+    while True:
+        try:
+            return make_model(k).fit(x)
+        except RankError as error:
+            assert 0 < error.available < k
+            k = error.available
+
+
+@pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
+@pytest.mark.parametrize("route", ["matrix", "iteration"])
+@pytest.mark.parametrize("seed", range(20))
+def test_every_mode_that_is_returned_is_one_of_the_svd(seed, route, device, monkeypatch):
+    if route == "iteration":
+        monkeypatch.setattr(principal, "_BREAK_EVEN_IN_MEMORY", 0)
+    random = np.random.default_rng(seed)
+    x, center = hard_spectrum(random), seed % 4 != 0
+    weights = random.uniform(0.2, 3, x.shape[1]) if seed % 3 == 0 else None
+    roots = 1 if weights is None else np.sqrt(weights)
+    about = x.astype("f8") - center * x[0]
+    u, s, vt = np.linalg.svd((about - center * about.mean(axis=0)) * roots, full_matrices=False)
+    own = {"center": center} if seed % 4 != 1 else {}
+    model = partial(dr.POD if own else dr.MDS, weights=weights, device=device, **own)
+    for wanted in (len(s) - center, int((s > 5e-3 * s[0]).sum())):
+        found = with_all_modes(model, x, min(wanted, len(s) - center))
+        k, singular = found.n_components_, np.sqrt(found.eigenvalues_)
+        assert k >= min(wanted, len(s) - center, (s > 1e-4 * s[0]).sum())
+        np.testing.assert_allclose(singular, s[:k], rtol=1e-4)
+        strangers = np.abs(s[:, None] / s[:k] - 1) > 0.1  # close pairs may mix
+        assert np.abs(u.T @ (found.embedding_ / singular) * strangers).max() < 1e-2
+        if own:
+            assert np.abs(vt @ (found.modes_ * roots).T * strangers).max() < 1e-2
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_modes_of_a_smooth_pulse_below_a_millionth_of_the_first(transposed):
+    x = np.exp(3 * np.cos(np.linspace(0, 2 * np.pi, 900) - 0.11 * np.arange(180)[:, None]))
+    x = x.T if transposed else x
+    expected = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)[:22]
+    assert expected[-1] < 1e-6 * expected[0]
+    np.testing.assert_allclose(dr.POD(22).fit(x).singular_values_, expected, rtol=1e-7)

@@ -24,6 +24,10 @@ from gpu_dr.ops.spectral.eigen import (
 # Forming the matrix takes as long as iterating without it at about this many rows a vector.
 _BREAK_EVEN_IN_MEMORY, _BREAK_EVEN_ON_DISK_A_CORE, _BREAK_EVEN_ON_GPU = 80, 250, 2500
 _TRUSTED_IN_FLOAT32 = 2e-5
+# An eigenvalue, in roundings of the matrix: above 0, and with a vector that needs no refinement.
+_VISIBLE, _RESOLVED = 8, 1e5
+_EXTRA_VECTORS, _MOST_REFINEMENTS = 10, 5
+_TOLERANCE = 1e-4  # on a refined pair's residual, as a share of its singular value
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class SecondMoments:
         self.size = data.n if self.in_time else data.p
 
     def eigenpairs(self, k: int, keep: Callable[[np.ndarray], int] = len) -> Eigenpairs:
-        """The first `keep(values)` of k, less those that rounding cannot tell from 0."""
+        """The first `keep(values)` of k, less those that rounding leaves unresolved."""
         data, k = self.data, min(k, self.size)
         pairs = self._solve(k)
         pairs = pairs.first(keep(pairs.values))
@@ -63,8 +67,62 @@ class SecondMoments:
         noise_scale = max(pairs.values[0], spread * min(1, 7 / self.size**0.5))
         if pairs.values[-1] < _TRUSTED_IN_FLOAT32 * noise_scale and data.widen():
             return self.eigenpairs(k, keep)
-        floor = 8 * np.finfo(np.float64).eps * max(spread, pairs.values[0])
-        return pairs.first(int((pairs.values > floor).sum()))
+        rounding = np.finfo(np.float64).eps * max(spread, pairs.values[0])
+        pairs = pairs.first(int((pairs.values > _VISIBLE * rounding).sum()))
+        n_resolved = int((pairs.values > _RESOLVED * rounding).sum())
+        return pairs if n_resolved == len(pairs.values) else self._refined(pairs, n_resolved)
+
+    def _refined(self, pairs: Eigenpairs, n_resolved: int) -> Eigenpairs:
+        """Subspace iteration on the snapshots themselves, as squaring them cost half the digits.
+
+        Beyond the first `n_resolved`, only pairs that then pass a residual check are kept.
+        """
+        data, k = self.data, len(pairs.values)
+        roots = self._roots()
+
+        def to_points(temporal: np.ndarray) -> np.ndarray:
+            return self._combined(temporal) * roots
+
+        there, back = (to_points, self._scores) if self.in_time else (self._scores, to_points)
+        n_extra = min(_EXTRA_VECTORS, data.n - self.centre - k, data.p - k)
+        extra = np.random.default_rng(0).standard_normal((max(0, n_extra), self.size))
+        images = there(np.vstack([pairs.vectors, extra]))
+        for _ in range(_MOST_REFINEMENTS):
+            basis = np.linalg.qr(images.T)[0].T
+            turn, singular, vectors = np.linalg.svd(back(basis), full_matrices=False)
+            images = there(vectors)
+            misfits = np.linalg.norm(images - (turn * singular).T @ basis, axis=1)
+            unresolved = np.flatnonzero((misfits > _TOLERANCE * singular)[n_resolved:k])
+            if len(unresolved) == 0:
+                break
+        kept = n_resolved + int(unresolved[0]) if len(unresolved) else k
+        return Eigenpairs(singular**2, vectors).first(kept)
+
+    def _roots(self) -> np.ndarray:
+        weights = self.data.space.weights
+        return np.ones(self.data.p) if weights is None else np.sqrt(weights)
+
+    def _unweighted(self, vectors: np.ndarray) -> np.ndarray:
+        roots = self._roots()
+        return np.divide(vectors, roots, np.zeros_like(vectors), where=roots > 0)
+
+    def _scores(self, vectors: np.ndarray) -> np.ndarray:
+        """Each snapshot's coordinates (k, n) along vectors (k, p) in the weighted space."""
+        data = self.data
+        origin = data.mean if self.centre else -data.space.reference.astype(np.float64)
+        products = to_host(data.products(self._unweighted(vectors)))
+        return products - ((vectors * self._roots()) @ origin)[:, None]
+
+    def _combined(self, temporal: np.ndarray) -> np.ndarray:
+        """Combinations (k, p) of the snapshots about the origin. The same pass gives the mean."""
+        data = self.data
+        if self.centre:  # a trace of the constant vector would bring in the mean
+            temporal = temporal - temporal.mean(axis=1, keepdims=True)
+        combined = to_host(data.combine(np.vstack([temporal, np.full(data.n, 1 / data.n)])))
+        data.cache.setdefault("mean", combined[-1].astype(np.float64))
+        if self.centre:
+            return combined[:-1]
+        return combined[:-1] + np.outer(temporal.sum(axis=1), data.space.reference)
 
     def energy(self) -> float:
         data = self.data
@@ -80,19 +138,13 @@ class SecondMoments:
             nothing = np.empty((0, data.n)), np.empty((0, data.p), data.dtype)
             return PrincipalComponents(pairs.values, *nothing, data.mean, 0.0, -np.inf)
         if not self.in_time:
-            roots = np.ones(data.p) if weights is None else np.sqrt(weights)
-            modes = np.divide(pairs.vectors, roots, np.zeros_like(pairs.vectors), where=roots > 0)
-            origin = data.mean if self.centre else -data.space.reference.astype(np.float64)
-            scores = to_host(data.products(modes)) - ((pairs.vectors * roots) @ origin)[:, None]
+            scores = self._scores(pairs.vectors)
             singular, turn, back = _decompose(scores @ scores.T)
-            temporal, modes = back @ scores, turn @ modes
-        if self.in_time or (roots == 0).any():
-            shares = np.vstack([temporal, np.full(data.n, 1 / data.n)])
-            combined = to_host(data.combine(shares))
-            data.cache.setdefault("mean", combined[k].astype(np.float64))
-            modes = combined[:k]
-            if not self.centre:
-                modes = modes + np.outer(temporal.sum(axis=1), data.space.reference)
+            temporal, modes = back @ scores, turn @ self._unweighted(pairs.vectors)
+        if self.in_time or (weights is not None and weights.min() == 0):
+            if self.centre:
+                temporal = temporal - temporal.mean(axis=1, keepdims=True)
+            modes = self._combined(temporal)
             singular, turn, back = _decompose(row_products(modes, weights))
             temporal, modes = turn @ temporal, back.astype(modes.dtype) @ modes
         return PrincipalComponents(
