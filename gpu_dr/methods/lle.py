@@ -78,6 +78,8 @@ class LLE(ManifoldReduction):
 
     def _mixing_matrix(self, data: Snapshots) -> sparse.csr_array:
         squared, indices = nearest_neighbours(data, self.n_neighbors)
+        if not data.norms.any():
+            checks.enough_eigenvalues(self.n_components, 0)
         ends, other_ends = joining_links(data, indices)
         owners, partners = np.concatenate([ends, other_ends]), np.concatenate([other_ends, ends])
         links = np.bincount(owners, minlength=data.n)
@@ -114,6 +116,10 @@ class LLE(ManifoldReduction):
         data = self._cache["data"]
         squared, indices = nearest_neighbours(data, self.n_neighbors, queries)
         weights = self._local_weights(data, squared, indices)
+        # The ridge would spread a fitted snapshot's weight over its neighbours.
+        same = squared == 0
+        fitted = same.any(axis=1)
+        weights[fitted] = same[fitted] / same[fitted].sum(axis=1, keepdims=True)
         return np.einsum("ij,ijk->ik", weights, self._coordinates[indices])
 
 

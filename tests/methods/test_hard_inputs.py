@@ -159,3 +159,19 @@ def test_a_job_that_cannot_fit_is_refused_with_the_remedy(method):
     x = np.broadcast_to(np.float32(1), (300_000, 10**6))
     with pytest.raises(MemoryError, match=r"needs 360 GB .* n_landmarks=\d+"):
         make(method, memory_limit=1e9).fit(x)
+
+
+@every_method
+@pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
+@pytest.mark.parametrize("shape", [(20, 6), (30, 50)])
+def test_equal_snapshots_are_refused(method, shape, device):
+    with pytest.raises(dr.GpuDrError, match="do not differ"):
+        make(method, device=device).fit(np.full(shape, 3.3))
+
+
+@every_method
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-4), ("f8", 1e-8)])
+def test_a_fitted_snapshot_encodes_to_its_own_coordinates(method, dtype, tolerance, device):
+    x = sheet().astype(dtype)
+    model = make(method, device=device).fit(x)
+    assert_close(model.encode(x[::2]), model.embedding_[::2], tolerance)
