@@ -1,9 +1,13 @@
 """Stacks ten times the memory budget, and jobs whose memory is promised."""
 
 import gc
+import pickle
 import shutil
+import sys
+import tempfile
 import tracemalloc
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -12,7 +16,11 @@ from scipy.spatial import procrustes
 from sklearn.datasets import make_swiss_roll
 
 import gpu_dr as dr
+from gpu_dr.backend.device import select_device
+from gpu_dr.backend.threads import map_parallel
+from gpu_dr.io import raw
 from gpu_dr.io.raw import RawSource
+from gpu_dr.ops.data.staging import stage_for_passes
 from tests.methods.cases import assert_close, every_method, make, sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
@@ -110,6 +118,24 @@ def test_files_without_ranges_of_points_are_decoded_once(method, record):
     model = make(method, memory_limit=x.nbytes / 10).fit(dr.Stack(source))
     assert source.passes() == 1
     assert_close(model.embedding_, make(method).fit(x).embedding_, 1e-3)
+
+
+@pytest.mark.parametrize("in_turns", [False, True])
+def test_scratch_has_no_name_that_a_killed_run_could_leave(record, tmp_path, monkeypatch, in_turns):
+    x, path = record
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    stack = dr.Stack(WholeFramesOnly(path, 0, x.shape, x.dtype))
+    staged = stage_for_passes(stack, select_device("cpu", x.nbytes / 10))
+    assert isinstance(staged.source, raw.ScratchSource)
+    if sys.platform != "win32":  # there it has a name, and is deleted when its handle closes
+        assert not list(tmp_path.iterdir())
+    if in_turns:
+        monkeypatch.setattr(raw, "sys", SimpleNamespace(platform="win32"))
+    rows, columns = x.reshape(len(x), -1), [slice(at, at + 900) for at in range(0, 18000, 900)]
+    pieces = map_parallel(lambda points: staged.read(slice(None), points), columns)
+    np.testing.assert_array_equal(np.hstack(pieces), rows[:, :18000])
+    for each in (staged, pickle.loads(pickle.dumps(staged))):
+        np.testing.assert_array_equal(each.read(slice(5, 9)), rows[5:9])
 
 
 def test_without_room_for_scratch_the_files_are_read_again(tmp_path, monkeypatch, caplog):

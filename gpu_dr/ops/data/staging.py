@@ -3,12 +3,8 @@
 import logging
 import shutil
 import tempfile
-import weakref
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
-from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -18,7 +14,7 @@ from gpu_dr.backend.memory import format_bytes
 from gpu_dr.backend.passes import Axis, Part, blocks_in_flight, frame_parts, map_reduce, point_parts
 from gpu_dr.backend.threads import spans, thread_count
 from gpu_dr.io.distributed import HeldByWorkers
-from gpu_dr.io.raw import RawSource
+from gpu_dr.io.raw import ScratchSource
 from gpu_dr.io.source import ArraySource, Source, WrappingSource
 from gpu_dr.io.stack import Stack
 
@@ -125,27 +121,17 @@ def _frames_a_read(stack: Stack, device: Device) -> int:
 
 
 def _decode_to_scratch(stack: Stack, device: Device) -> Source:
-    folder = Path(tempfile.mkdtemp(prefix="gpu_dr-"))
-    try:
-        with open(folder / "snapshots", "wb") as file:
-            map_reduce(
-                "decode to scratch",
-                lambda block, _: np.ascontiguousarray(block),
-                stack.read,
-                whole_frames(stack, device),
-                device,
-                partial(_append, file),
-            )
-        source = RawSource(folder / "snapshots", 0, stack.shape, stack.dtype)
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-    weakref.finalize(source, shutil.rmtree, folder, ignore_errors=True)
-    return source
-
-
-def _append(file: BinaryIO, _: Part, block: np.ndarray) -> None:
-    file.write(block.data)  # unlike `tofile`, this reports a full disk
+    scratch = ScratchSource(_Reread(stack.source, _frames_a_read(stack, device)))
+    parts = whole_frames(stack, device)
+    map_reduce(
+        "decode to scratch",
+        as_read,
+        stack.read,
+        parts,
+        device,
+        lambda _, rows: scratch.append(rows),
+    )
+    return scratch
 
 
 class _Reread(WrappingSource):
