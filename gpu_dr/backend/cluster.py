@@ -22,14 +22,22 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self.client = client
-        self._has_gpus = False
+        self._with_gpus: set[str] = set()
         try:
             client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
         except TimeoutError as error:
             raise DeviceError(
                 "The scheduler has no workers. Start some with `dask worker`."
             ) from error
-        self.threads = max(1, sum(client.nthreads().values()))
+
+    @property
+    def threads(self) -> int:
+        """Of the workers that there are now, as a queue may start more at any time."""
+        return max(1, sum(self.client.nthreads().values()))
+
+    @property
+    def is_open(self) -> bool:
+        return self.client.status not in ("closing", "closed")
 
     @classmethod
     def at(cls, scheduler: Any) -> "Cluster":
@@ -60,14 +68,14 @@ class Cluster:
         return type(None), ()
 
     def require_gpus(self) -> None:
-        if not self._has_gpus:
-            for worker, obstacle in self.client.run(_gpu_obstacle).items():
+        if new := self.client.nthreads().keys() - self._with_gpus:
+            for worker, obstacle in self.client.run(_gpu_obstacle, workers=list(new)).items():
                 if obstacle:
                     raise DeviceError(
                         f"The worker at {worker} cannot use CUDA: {obstacle}. "
                         'Start the workers with `dask cuda worker`, or use device="cpu".'
                     )
-            self._has_gpus = True
+            self._with_gpus |= new
 
     def persist(self, array: Any) -> Any:
         with _large_graphs():

@@ -26,7 +26,7 @@ def distribute(snapshots: Any, scheduler: Any) -> Stack:
 class _OnWorkers(WrappingSource):
     def __init__(self, inner: Source, cluster: Cluster) -> None:
         super().__init__(inner)
-        self.cluster, self.in_memory = cluster, False
+        self._cluster, self.in_memory = cluster, False
         # An array in this process is worth sending once, like files that are worth decoding once.
         self.cheap_points = inner.cheap_points and not inner.in_memory
 
@@ -44,7 +44,7 @@ class DaskSource(Source):
     """A Dask array. Without a cluster its chunks are computed here, as they are needed."""
 
     def __init__(self, array: Any, cluster: Cluster | None) -> None:
-        self.shape, self.dtype, self.cluster = tuple(array.shape), array.dtype, cluster
+        self.shape, self.dtype, self._cluster = tuple(array.shape), array.dtype, cluster
         self._rows = array.reshape(len(array), self.n_points)
         if np.ma.isMaskedArray(array._meta):
             self.dtype = np.result_type(self.dtype, np.float32)
@@ -109,10 +109,10 @@ class HeldByWorkers(WrappingSource):
         return vars(self) | {"_held": None, "cheap_points": self.inner.cheap_points}
 
     def lazy(self) -> Any:
-        return self._held and self._held.lazy()
+        return self._held.lazy() if self._held and self.cluster else None
 
     def read(self, frames: np.ndarray, points: slice) -> Array:
-        return (self._held or self.inner).read(frames, points)
+        return (self._held if self._held and self.cluster else self.inner).read(frames, points)
 
 
 def _read_frames(source: Source, frames: slice) -> Array:

@@ -27,7 +27,12 @@ class Source(ABC):
     cheap_points = False  # a range of points costs only its share of a whole frame
     in_memory = False  # reading again costs no decoding and no disk
     on_gpu = False
-    cluster: Cluster | None = None  # whose workers run the passes over it
+    _cluster: Cluster | None = None
+
+    @property
+    def cluster(self) -> Cluster | None:
+        """Whose workers run the passes over it. Once its client has closed, this process does."""
+        return self._cluster if self._cluster is not None and self._cluster.is_open else None
 
     @property
     def n_points(self) -> int:
@@ -134,7 +139,7 @@ class WrappingSource(Source):
         self.inner = inner
         self.shape, self.dtype = inner.shape, inner.dtype
         self.cheap_points, self.in_memory = inner.cheap_points, inner.in_memory
-        self.on_gpu, self.cluster = inner.on_gpu, inner.cluster
+        self.on_gpu, self._cluster = inner.on_gpu, inner.cluster
 
     def origin(self) -> Origin | None:
         return self.inner.origin()

@@ -105,20 +105,23 @@ class ManifoldReduction(Reduction):
     def _fit(self, data: Snapshots) -> None:
         self._embed(data)
         data.release_gram()
-        self._cache["data"] = data
+        self._cache |= {"data": data, "cluster": self._training.cluster}
 
     def _data(self) -> Snapshots:
         device = self._device()
         given = self._cache.get("data")
         if given is not None and given.shared:  # its owner vouches for the data
             return given
-        if given is not None and given.device.name != device.name:
+        if given is not None and (
+            given.device.name != device.name or self._cache["cluster"] is not self._training.cluster
+        ):
             self._cache = {}
         self._unchanged.verify()
         if "data" not in self._cache:
             self._cache["data"] = Snapshots.in_space(
                 self._training, device, self._space, self._precision, _refuse_unknown_gaps
             )
+            self._cache["cluster"] = self._training.cluster
             self._cache["data"].stage()
         return self._cache["data"]
 

@@ -9,8 +9,10 @@ import pytest
 from PIL import Image
 
 import gpu_dr as dr
+from gpu_dr.backend.device import select_device
 from gpu_dr.io.raw import RawSource
 from gpu_dr.io.recording.series import FileSeries
+from gpu_dr.ops.data.staging import cut
 from gpu_dr.workflows.synthetic.particles import ParticleSequence
 from tests.methods.cases import assert_close, every_method, make, sheet
 
@@ -173,3 +175,41 @@ def counting(read_into, counts):
         read_into(self, out, frames, points)
 
     return counted
+
+
+IN_THIS_PROCESS = {
+    "n_workers": 1,
+    "threads_per_worker": 1,
+    "processes": False,
+    "protocol": "tcp",
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+}
+
+
+@pytest.mark.parametrize("kind", ["file", "array", "Dask array"])
+def test_a_model_outlives_its_client(kind, tmp_path):
+    x = sheet(60, (10, 12))
+    np.save(tmp_path / "x.npy", x)
+    with distributed.Client(**IN_THIS_PROCESS) as client:
+        given = dr.load(tmp_path / "x.npy") if kind == "file" else x
+        stack = (
+            da.from_array(x, chunks=20) if kind == "Dask array" else dr.distribute(given, client)
+        )
+        model = dr.Isomap().fit(stack)
+        made_before = model.reconstruct()
+    local = dr.Isomap().fit(x)
+    assert_close(made_before[:5], local.reconstruct()[:5], 1e-6)
+    assert_close(model.encode(x[:5] + 0.01), local.encode(x[:5] + 0.01), 1e-6)
+    model.save(tmp_path / "model.h5")
+    z = local.embedding_[:3]
+    assert_close(dr.load_model(tmp_path / "model.h5").decode(z), local.decode(z), 1e-6)
+
+
+def test_workers_that_join_late_get_a_share():
+    with distributed.Client(set_as_default=False, **IN_THIS_PROCESS) as client:
+        stack = dr.distribute(sheet(60), client)
+        assert len(cut(stack, select_device("cpu"), "frames")) == 1
+        client.cluster.scale(3)
+        client.wait_for_workers(3)
+        assert len(cut(stack, select_device("cpu"), "frames")) == 3
