@@ -13,6 +13,7 @@ from gpu_dr.backend.threads import spans
 from gpu_dr.io.stack import Stack
 from gpu_dr.ops.data.convert import convert_and_centre
 from gpu_dr.ops.data.staging import GPU_BLOCK_BYTES, block_bytes, cut
+from gpu_dr.ops.products.short_sums import LONGEST_SUM
 
 # Takes a tile and the frames and points that it covers; gives one array an output.
 TileFunction: TypeAlias = Callable[[Array, slice, slice], Sequence[Array]]
@@ -63,6 +64,8 @@ def tiled_pass(
     tile_bytes = GPU_BLOCK_BYTES if device.is_gpu else _CACHE_TILE_BYTES
     step = max(tile_bytes // line_bytes, 512 if axis == "points" else 128, min(4 * widest, 1024))
     step = max(1, min(step, _LONGEST_TILE, block_bytes(device) // line_bytes))
+    if step > LONGEST_SUM:  # a remainder would cost a product of its own
+        step -= step % LONGEST_SUM
     results = _allocate(device.xp, outputs, n, p)
 
     def collect(part: Part, pieces: list[Array]) -> None:
