@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gpu_dr.backend import cuda
-from gpu_dr.backend.arrays import Array, gpu_module, to_host
+from gpu_dr.backend.arrays import Array, gpu_module, to_gpu, to_host
 from gpu_dr.backend.memory import format_bytes, free_host_memory
 from gpu_dr.errors import DeviceError, InputError, MemoryLimitError
 
@@ -52,7 +52,7 @@ class Device:
 
     def put(self, array: Array, dtype: Any = None) -> Array:
         """`array` on this device, copied only if it must be."""
-        return self.xp.asarray(array if self.is_gpu else to_host(array), dtype=dtype)
+        return to_gpu(array, dtype) if self.is_gpu else np.asarray(to_host(array), dtype=dtype)
 
     def require(self, n_bytes: float, job: str, remedy: str = "use fewer snapshots") -> None:
         """Refuse a job that cannot fit, before it starts."""

@@ -157,15 +157,13 @@ def _on_workers_block(
 def _run_on_gpu(
     function: BlockFunction, read: Reader, parts: Sequence[Part], running: Stage
 ) -> _Results:
-    from gpu_dr.backend.streaming import stream_blocks
+    from gpu_dr.backend.transfers import stream_blocks
 
     left = deque(parts)
     while left:
-        blocks = stream_blocks(
-            lambda part: read(part.frames, part.points), list(left), _reading_threads(left)
-        )
+        reads = _read_ahead(read, list(left))
         try:
-            with closing(blocks):
+            with closing(reads), closing(stream_blocks(reads)) as blocks:
                 for block, was_uploaded in blocks:
                     running.bytes_moved += block.nbytes * was_uploaded
                     yield left[0], block.nbytes, function(block, left[0])
@@ -184,9 +182,11 @@ def _run_on_gpu(
             running.total = running.done + len(left)
 
 
-def _reading_threads(parts: Sequence[Part]) -> int:
-    """Blocks are sized for the GPU, which may have more memory than the host."""
+def _read_ahead(read: Reader, parts: Sequence[Part]) -> Generator[Array, None, None]:
     if len(parts) == 1:
-        return 1
-    decoded_and_pinned = 2 * 8 * max(1, *(part.size for part in parts))
-    return max(1, min(thread_count(), free_host_memory() // decoded_and_pinned - 3))
+        yield read(parts[0].frames, parts[0].points)
+        return
+    # Blocks are sized for the GPU, which may have more memory than the host.
+    affordable = free_host_memory() // (8 * max(1, *(part.size for part in parts))) - 3
+    workers = max(1, min(thread_count(), affordable))
+    yield from map_ahead(lambda part: read(part.frames, part.points), parts, workers)

@@ -30,19 +30,25 @@ def thread_count() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
-def _becoming_worker() -> Callable[[], None]:
+def _joining(as_worker: bool = True) -> Callable[[], None]:
     """What another thread calls first. CuPy keeps the current GPU and stream for each thread."""
     gpu_and_stream: tuple[Any, ...] = ()
     cupy = sys.modules.get("gpu_dr.backend.checked_cupy")  # loaded once a job has used a GPU
     if cupy is not None and cupy.is_available():
         gpu_and_stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
 
-    def become_worker() -> None:
-        _thread.is_worker = True
+    def join() -> None:
+        _thread.is_worker = as_worker
         for current in gpu_and_stream:
             current.use()
 
-    return become_worker
+    return join
+
+
+def with_all_cores(function: Callable[[], Result]) -> Result:
+    """For a worker that the others wait for, and that may therefore use their cores."""
+    with ThreadPoolExecutor(1, initializer=_joining(as_worker=False)) as fresh:
+        return fresh.submit(function).result()
 
 
 @functools.cache
@@ -68,7 +74,7 @@ def map_ahead(
     """Results in order, computed on threads at most `workers + 1` items ahead of the consumer."""
     workers = workers or thread_count()
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(workers, initializer=_becoming_worker())
+    pool = ThreadPoolExecutor(workers, initializer=_joining())
     try:
         for item in items:
             pending.append(pool.submit(function, item))
@@ -87,7 +93,7 @@ def map_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if workers <= 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    waiting, become_worker = deque(enumerate(items)), _becoming_worker()
+    waiting, become_worker = deque(enumerate(items)), _joining()
 
     def work() -> None:
         try:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host
+from gpu_dr.backend.arrays import Array, array_module, beside, copy_into, is_on_gpu, to_host
 from gpu_dr.backend.cluster import Cluster
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.io.buffers import new_block
@@ -44,7 +44,7 @@ class Source(ABC):
 
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         """The same, written to a host array whose rows are contiguous."""
-        out[...] = to_host(self.read(frames, points))
+        copy_into(out, self.read(frames, points))
 
     def lazy(self) -> Any:
         """The flattened snapshots as a Dask array, if they are one."""

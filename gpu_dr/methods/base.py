@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_dr.backend.arrays import Array, as_given, is_on_gpu, to_host, working_dtype
+from gpu_dr.backend.arrays import Array, as_given, copy_into, is_on_gpu, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
@@ -119,7 +119,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 return as_given(decoding(z, None).astype(self._dtype, copy=False), on_gpu)
             result = holder.xp.empty((len(z), *self._space.shape), self._dtype)
             for part in parts:
-                result[part] = holder.put(decoding(z[part], None))
+                copy_into(result[part], decoding(z[part], None))
         return as_given(result, on_gpu)
 
     def inverse_transform(self, X: Any) -> Array:

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -75,6 +76,9 @@ def test_uploads_reuse_pinned_buffers_and_never_stall_the_gpu(gpu, simulated, mo
     total, uploads_queued = gpu.zeros(DATA.shape[1]), []
 
     def column_sums(block, part):
+        ahead, patience = min(len(uploads_queued) + 2, len(parts)), time.monotonic() + 20
+        while simulated.counts["uploads"] < ahead and time.monotonic() < patience:
+            time.sleep(1e-3)
         uploads_queued.append(simulated.counts["uploads"])
         return block.sum(axis=0)
 

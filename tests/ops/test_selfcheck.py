@@ -46,10 +46,10 @@ def spoil_sorting(monkeypatch):
 
 
 def spoil_streams(monkeypatch):
-    def refuse(**_):
+    def refuse(*_):
         raise RuntimeError("cudaErrorNotSupported")
 
-    monkeypatch.setattr("cupy.cuda.Stream", refuse)
+    monkeypatch.setattr("gpu_dr.backend.transfers._copy_stream", refuse)
 
 
 @pytest.mark.parametrize(

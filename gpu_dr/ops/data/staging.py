@@ -3,16 +3,18 @@
 import logging
 import shutil
 import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, to_host
+from gpu_dr.backend.arrays import Array, copy_into, to_host
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.memory import format_bytes
 from gpu_dr.backend.passes import Axis, Part, blocks_in_flight, frame_parts, map_reduce, point_parts
-from gpu_dr.backend.threads import spans, thread_count
+from gpu_dr.backend.stages import stage
+from gpu_dr.backend.threads import map_ahead, single_threaded_blas, spans, thread_count
 from gpu_dr.io.distributed import HeldByWorkers
 from gpu_dr.io.raw import ScratchSource
 from gpu_dr.io.source import ArraySource, Source, WrappingSource
@@ -69,12 +71,24 @@ def stage_for_passes(stack: Stack, device: Device) -> Stack:
 def read_whole(stack: Stack, device: Device) -> Array:
     """All snapshots as rows on the device, in their own dtype."""
     whole = device.xp.empty((len(stack), stack.n_points), stack.dtype)
+    parts = whole_frames(stack, device)
 
     def keep(part: Part, block: Array) -> None:
-        whole[part.frames] = device.put(block)
+        copy_into(whole[part.frames], block)
 
-    reader = device if stack.cluster is None else replace(device, name="cpu")
-    map_reduce("read", as_read, stack.read, whole_frames(stack, device), reader, keep)
+    def fetch(part: Part) -> int:
+        keep(part, block := stack.read(part.frames))
+        return block.nbytes
+
+    if stack.cluster is not None:
+        map_reduce("read", as_read, stack.read, parts, replace(device, name="cpu"), keep)
+        return whole
+    in_turn = stack.source.on_gpu or len(parts) == 1
+    with stage("read", len(parts)) as running, nullcontext() if in_turn else single_threaded_blas():
+        for n_bytes in (map if in_turn else map_ahead)(fetch, parts):
+            running.done += 1
+            running.bytes_read += n_bytes
+            running.bytes_moved += n_bytes * (device.is_gpu and not stack.source.on_gpu)
     return whole
 
 

@@ -98,11 +98,13 @@ def _sorting(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
 
 
 def _streams(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
-    """A pass of more blocks than it has pinned buffers."""
-    found = gpu.xp.zeros(rows.shape, rows.dtype)
+    """A pass up the link and back, of more blocks than it has pinned buffers."""
+    from gpu_dr.backend.transfers import download
+
+    found = np.zeros_like(rows)
 
     def keep(part: Part, block: Array) -> None:
-        found[part.frames] = block
+        download(block, found[part.frames])
 
     parts = frame_parts(len(rows), rows.shape[1], 2)
     map_reduce("upload", lambda block, _: block + block, lambda *key: rows[key], parts, gpu, keep)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside
+from gpu_dr.backend.arrays import Array, copy_into
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.io.buffers import new_block
@@ -55,7 +55,7 @@ class Separated(WrappingSource):
             whole = out[span] if in_place else self.device.xp.empty(shape, self.dtype)
             self._fill(whole, frames[span])
             if not in_place:
-                out[span] = beside(out, whole[:, points])
+                copy_into(out[span], whole[:, points])
 
     def _fill(self, out: Array, frames: np.ndarray) -> None:
         block = self.device.put(self.inner.read(frames, slice(0, self.n_points)))

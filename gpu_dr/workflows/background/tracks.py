@@ -4,13 +4,13 @@ import functools
 import secrets
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, is_on_gpu
+from gpu_dr.backend.arrays import Array
+from gpu_dr.backend.threads import with_all_cores
 from gpu_dr.io.stack import Stack
 from gpu_dr.workflows.background.estimate import Estimate
 
@@ -64,10 +64,10 @@ class Stretches:
 
     def separate(self, images: Array, frames: np.ndarray, out: Array, subtract: bool) -> None:
         number = int(self._stretch_of(frames)[0])
-        estimate = self._recent.get(number) or self._fitted(number, is_on_gpu(images))
+        estimate = self._recent.get(number) or self._fitted(number)
         estimate.separate(images, out, subtract)
 
-    def _fitted(self, number: int, on_gpu: bool) -> Estimate:
+    def _fitted(self, number: int) -> Estimate:
         with self._fitting:
             if number not in self._recent:
                 while len(self._recent) >= STRETCHES_KEPT:
@@ -75,11 +75,8 @@ class Stretches:
                 start, stop = (
                     -(-n * len(self.frames) // self._count) for n in (number, number + 1)
                 )
-                stretch = self.frames[start:stop]
-                # A reader's thread may use one core only, but a fresh one would lose its GPU.
-                with ThreadPoolExecutor(1) as fresh:
-                    fit = self.fit(stretch) if on_gpu else fresh.submit(self.fit, stretch).result()
-                self._recent[number] = fit
+                fit = functools.partial(self.fit, self.frames[start:stop])
+                self._recent[number] = with_all_cores(fit)
             return self._recent[number]
 
 
