@@ -15,6 +15,7 @@ from gpu_dr.ops.fitting.robust_fit import robust_fit
 from gpu_dr.ops.geodesic.paths import path_lengths
 from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel, gram_to_squared_distances
 from gpu_dr.ops.metric.pair_distances import pair_squared_distances
+from gpu_dr.ops.products.byte_products import SplitRows
 from gpu_dr.ops.search.local_weights import barycentre_weights, combine_rows
 from gpu_dr.ops.search.topk import smallest_k
 
@@ -31,7 +32,14 @@ def fit_robustly(x):
     robust_fit(x[:, :128], basis, x[:, 0] + 100, 0.1)
 
 
+def multiply_bytes(x):
+    rows = x.astype(np.uint8 if x.dtype == np.float32 else np.uint16)
+    split = SplitRows.of(rows, rows[0], 512)
+    split.add_products(split, x[:, :16])
+
+
 JOBS = {  # on 16 rows of 512
+    "byte_products": multiply_bytes,
     "combine_rows": lambda x: combine_rows(x, SOME.reshape(4, 4), x[:4, :4]),
     "convert": lambda x: convert_and_centre(x.astype(np.uint8), x[0], x[1], x.dtype),
     "floyd": lambda x: paths(x, "floyd", 64),

@@ -7,11 +7,12 @@ from gpu_dr.ops.fitting.mode_sums_kernel import store_less_modes
 
 @pytest.mark.parametrize("has_images", [True, False])
 @pytest.mark.parametrize("stored", [np.uint8, np.float32])
-def test_light_is_clipped_subtracted_and_rounded(thread_order, gpu, stored, has_images):
+@pytest.mark.parametrize("p", [300, 77])
+def test_light_is_clipped_subtracted_and_rounded(thread_order, gpu, stored, has_images, p):
     random = np.random.default_rng(0)
-    images = random.integers(0, 256, (11, 300), np.uint8)
+    images = random.integers(0, 256, (11, p), np.uint8)
     strengths = random.integers(-3, 9, (11, 3)).astype(np.float32) / 4  # so that sums are exact
-    modes = random.integers(0, 120, (3, 300)).astype(np.float32)
+    modes = random.integers(0, 120, (3, p)).astype(np.float32)
     modes[1, 7] = np.nan
     light = (strengths @ modes).clip(-20, 300)
     expected, limits = images - light if has_images else light, None

@@ -68,9 +68,13 @@ def test_the_kernel_follows_the_rule(gpu, thread_order, shape, dtype):
     check_against_the_rule(gpu.asarray, shape, dtype)
 
 
-@pytest.mark.parametrize("shape", [(2100, 2, 3), (120, 33, 3)])
-def test_sizes_beyond_the_kernel_still_run_on_the_gpu(gpu, shape):
-    check_against_the_rule(gpu.asarray, shape, np.float64)
+@pytest.mark.parametrize(("n_vectors", "dtype"), [(2, np.float64), (9, np.float32)])
+def test_long_columns_follow_the_rule(gpu, thread_order, n_vectors, dtype):
+    check_against_the_rule(gpu.asarray, (2100, n_vectors, 3), dtype)
+
+
+def test_more_vectors_than_the_kernel_holds_still_run_on_the_gpu(gpu):
+    check_against_the_rule(gpu.asarray, (120, 33, 3), np.float64)
 
 
 @pytest.mark.parametrize("compiled", [False, True])

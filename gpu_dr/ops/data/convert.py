@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, working_dtype
 from gpu_dr.ops import twins
-from gpu_dr.ops.gpu.matrix_launch import launch_over_matrix
+from gpu_dr.ops.gpu.matrix_launch import launch_over_matrix, pack_for, pitched, with_whole_rows
 
 
 def convert_and_centre(
@@ -31,8 +31,11 @@ def convert_and_centre(
         block = block.astype(wide)
     if xp is not np:
         types = {"sample": block.dtype, "wide": wide, "real": dtype}
-        arguments = xp.ascontiguousarray(block), reference, scale, out
-        launch_over_matrix("convert", "convert", block.shape, *arguments, **types)
+        block, others = with_whole_rows(block), (reference, scale, out)
+        launch_over_matrix(
+            "convert", "convert", block.shape, *pitched(block), *others,
+            pack=pack_for(block, *others), **types,
+        )  # fmt: skip
     elif compiled := twins.twin("convert", 2e-10 * block.size):
         compiled.convert(block, reference, scale, out)
     else:

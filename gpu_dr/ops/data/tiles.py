@@ -36,6 +36,13 @@ class Centring:
         reference = beside(block, self.reference[points])
         return convert_and_centre(block, reference, scale, self.dtype, out=out)
 
+    def keeps_whole(self, dtype: np.dtype) -> bool:
+        """Whether it only subtracts integers of this type. Other snapshots may have set it."""
+        if dtype.kind not in "iu" or self.scale is not None:
+            return False
+        limits = np.iinfo(dtype)
+        return bool((self.reference == self.reference.clip(limits.min, limits.max).round()).all())
+
 
 @dataclass(frozen=True)
 class Output:
@@ -63,7 +70,9 @@ def tiled_pass(
     widest = max(output.rows for output in outputs)
     tile_bytes = GPU_BLOCK_BYTES if device.is_gpu else _CACHE_TILE_BYTES
     step = max(tile_bytes // line_bytes, 512 if axis == "points" else 128, min(4 * widest, 1024))
-    step = max(1, min(step, _LONGEST_TILE, block_bytes(device) // line_bytes))
+    if not (device.is_gpu and axis == "points"):  # there, each tile costs several launches
+        step = min(step, _LONGEST_TILE)
+    step = max(1, min(step, block_bytes(device) // line_bytes))
     if step > LONGEST_SUM:  # a remainder would cost a product of its own
         step -= step % LONGEST_SUM
     results = _allocate(device.xp, outputs, n, p)

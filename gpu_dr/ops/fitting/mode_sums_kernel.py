@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_dr.backend.arrays import Array
-from gpu_dr.ops.gpu.matrix_launch import launch_over_matrix
+from gpu_dr.ops.gpu.matrix_launch import launch_over_matrix, pack_for
 
 
 def store_less_modes(
@@ -19,6 +19,7 @@ def store_less_modes(
     launch_over_matrix(
         "mode_sums", "store_less_modes", out.shape,
         out, images, strengths, modes, len(modes), *bounds, low, high,
+        pack=pack_for(out, images, modes),
         sample=(out if images is None else images).dtype,
         real=modes.dtype, wide=bounds.dtype, stored=out.dtype,
     )  # fmt: skip

@@ -16,8 +16,9 @@ _LONGEST_STEP = 1.9  # the basis is orthonormal, so any step under 2 descends
 _TOLERANCE = 1.2  # on a step, in standard errors of one coefficient
 _SATURATED_TOLERANCE = 0.3  # where samples are hidden, each step covers less of the way
 _MOST_STEPS = 50
-_THREADS = 128
-_KERNEL_ROWS, _KERNEL_VECTORS = 2048, 32  # past these a thread has too much to do, or to hold
+_THREADS = 256
+_LONG_COLUMN = 2048  # rows: past this a column has a block of threads, and not one
+_KERNEL_VECTORS = 32  # what a thread can hold
 WORTH_COMPILING = 2**20  # samples in a whole job
 
 
@@ -42,13 +43,14 @@ def robust_fit(
     its own, whatever the others do. `compiled=False` spares a small CPU job the wait for numba.
     """
     xp, real = array_module(samples), samples.dtype.type
-    samples, basis, ceilings = (xp.ascontiguousarray(a, real) for a in (samples, basis, ceilings))
-    guess = samples if guess is None else xp.ascontiguousarray(guess, real)
     (n_rows, n_columns), n_vectors = samples.shape, basis.shape[1]
+    team = _THREADS if is_on_gpu(samples) and n_rows > _LONG_COLUMN else 1
+    basis, ceilings = (xp.ascontiguousarray(a, real) for a in (basis, ceilings))
+    samples = xp.asarray(samples, real, order="C" if team == 1 else "F")
+    guess = samples if guess is None else xp.asarray(guess, real, order="C" if team == 1 else "F")
     # A normal deviate lies sqrt(2/pi) from its mean on average, less the part that the fit absorbs.
     noise_per_depth = math.sqrt(math.pi / 2 * n_rows / max(1, n_rows - n_vectors))
-    suits_kernel = n_rows <= _KERNEL_ROWS and n_vectors <= _KERNEL_VECTORS
-    if not (suits_kernel if is_on_gpu(samples) else compiled):
+    if not (n_vectors <= _KERNEL_VECTORS if is_on_gpu(samples) else compiled):
         return _fit_with_arrays(samples, guess, basis, ceilings, noise_per_depth, resolution)
     fit = RobustFit(xp.empty((n_vectors, n_columns), real), xp.empty(n_columns, real))
     reals = noise_per_depth, resolution, _CUTOFF, _FADE, _LONGEST_STEP
@@ -59,11 +61,12 @@ def robust_fit(
         launch(
             "robust_fit",
             "robust_fit",
-            -(-n_columns // _THREADS),
+            -(-n_columns * team // _THREADS),
             _THREADS,
-            *(samples, guess, padded, ceilings, *fit, n_rows, n_columns, n_vectors, *rule),
+            *(each if team == 1 else each.T for each in (samples, guess)),
+            *(padded, ceilings, *fit, n_rows, n_columns, n_vectors, *rule),
             types={"real": real},
-            constants={"MOST_VECTORS": padded.shape[1]},
+            constants={"MOST_VECTORS": padded.shape[1], "TEAM": team},
         )
     else:
         from gpu_dr.ops.cpu import robust_fit as twin

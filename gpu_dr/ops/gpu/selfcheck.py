@@ -21,7 +21,7 @@ from gpu_dr.ops.fitting.robust_fit import robust_fit
 from gpu_dr.ops.geodesic.paths import path_lengths
 from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel, gram_to_squared_distances
 from gpu_dr.ops.metric.pair_distances import pair_squared_distances
-from gpu_dr.ops.products.byte_products import byte_products
+from gpu_dr.ops.products.byte_products import SplitRows
 from gpu_dr.ops.products.short_sums import inner_products
 from gpu_dr.ops.search.local_weights import barycentre_weights, combine_rows
 from gpu_dr.ops.search.topk import smallest_k
@@ -120,9 +120,11 @@ def _as_bytes(rows: np.ndarray) -> np.ndarray:
 
 
 def _byte_products(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
-    frames = _as_bytes(rows)
-    centred = frames - frames[0].astype(np.float64)
-    return byte_products(gpu.put(frames[:7]), gpu.put(frames), frames[0]), centred[:7] @ centred.T
+    frames = _as_bytes(rows) if rows.dtype == np.float32 else (1e4 * np.abs(rows)).astype(np.uint16)
+    centred, found = frames - frames[0].astype(np.float64), gpu.xp.zeros((7, len(rows)), rows.dtype)
+    left, right = (SplitRows.of(gpu.put(some), frames[0], 128) for some in (frames[:7], frames))
+    left.add_products(right, found)
+    return found, centred[:7] @ centred.T
 
 
 def _convert(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
@@ -179,6 +181,14 @@ def _lasso(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
     return found, np.sign(stepped) * np.maximum(np.abs(stepped) - penalty / len(a), 0)
 
 
+def _long_columns(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
+    """A block of threads to a column. With noise this high, the robust fit is the plain one."""
+    columns = rows.reshape(-1, 5)
+    basis, ceilings = np.linalg.qr(columns[:, :2])[0], np.full(len(columns), 1e3)
+    fit = robust_fit(gpu.put(columns), gpu.put(basis), gpu.put(ceilings), resolution=100)
+    return fit.coefficients, basis.T @ columns
+
+
 def _robust_fit(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
     """Rounding can tip a sample to the other side of the fit, so the worst columns are let off."""
     basis, ceilings = np.linalg.qr(rows[:, :2])[0], np.full(len(rows), 1e3)
@@ -199,11 +209,11 @@ def _mode_sums(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
 
 CHECKS: dict[str, Check] = {
     "matrix products": _products,
-    "8-bit products": _byte_products,
     "long sums": _long_sums,
     "factorisations": _factorisations,
     "sorting": _sorting,
     "pinned streams": _streams,
+    "byte_products": _byte_products,
     "convert": _convert,
     "kernel_matrix": _kernel_matrix,
     "topk": _topk,
@@ -214,5 +224,6 @@ CHECKS: dict[str, Check] = {
     "floyd": partial(_paths, "floyd"),
     "lasso": _lasso,
     "robust_fit": _robust_fit,
+    "robust_fit, long": _long_columns,
     "mode_sums": _mode_sums,
 }

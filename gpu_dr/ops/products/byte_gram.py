@@ -10,13 +10,12 @@ from gpu_dr.io.stack import Stack
 from gpu_dr.ops import twins
 from gpu_dr.ops.data.staging import block_bytes, cut
 from gpu_dr.ops.data.tiles import Centring
-from gpu_dr.ops.products.byte_products import about_last_row
 
 
 def byte_gram(stack: Stack, centring: Centring, device: Device) -> np.ndarray | None:
     """None where it does not apply, or would not repay the wait for its compiled loop."""
     n, flops = len(stack), len(stack) * stack.nbytes
-    applies = stack.dtype == np.uint8 and not device.is_gpu and centring.scale is None
+    applies = stack.dtype == np.uint8 and not device.is_gpu and centring.keeps_whole(stack.dtype)
     if not (
         applies and 32 * n * n <= block_bytes(device) and twins.twin("byte_gram", 5e-12 * flops)
     ):
@@ -28,7 +27,9 @@ def byte_gram(stack: Stack, centring: Centring, device: Device) -> np.ndarray | 
 
     function, parts = partial(_of_block, centring.reference), cut(stack, device, "points")
     map_reduce("Gram matrix", function, stack.read, parts, device, add, flops)
-    return about_last_row(total)
+    products = total[:-1, :-1] - total[:-1, -1:]  # the last row is the reference
+    products -= total[-1, :-1] - total[-1, -1]
+    return products
 
 
 def _of_block(reference: np.ndarray, block: np.ndarray, part: Part) -> np.ndarray:

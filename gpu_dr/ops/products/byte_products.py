@@ -1,63 +1,60 @@
-"""Exact inner products of 8-bit frames, on the GPU's integer tensor cores."""
+"""Exact inner products of 8- and 16-bit rows, on the GPU's integer tensor cores.
+
+Those multiply signed bytes. A 16-bit row becomes two rows of bytes, and a product four.
+"""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside
-from gpu_dr.backend.threads import spans
+from gpu_dr.ops.gpu.matrix_launch import launch_over_matrix, pack_for, pitched, with_whole_rows
+from gpu_dr.ops.products.short_sums import products_of_pieces
 
 ALIGNMENT = 16  # of every size and address, or cuBLAS leaves the tensor cores out
-_LONGEST_SUM = 2**16  # products of up to 128 x 128 each, so that int32 holds their sum
+LONGEST_PIECE = 2**16  # products of up to 128 x 128 each, so that int32 holds their sum
+_SHORTEST_PIECE = 2**12
+_ENTRIES_TO_FILL_A_GPU = 2**21
 
 
-def byte_products(left: Array, right: Array, reference: Array) -> Array:
-    """`(left - reference) @ (right - reference).T` in float64, with no rounding at all.
+@dataclass(frozen=True)
+class SplitRows:
+    """A reference and then the rows, as planes of signed bytes that are padded with zeros."""
 
-    The rows are uint8 on the GPU, and `reference` holds whole numbers from 0 to 255.
-    """
-    xp, m, n = array_module(left), len(left), len(right)
-    reference = beside(left, reference).astype(np.uint8)
-    signed_left = _signed(left, reference)
-    signed_right = signed_left if right is left else _signed(right, reference)
-    total = xp.zeros((m + 1, n + 1), np.float64)
-    piece = xp.empty((len(signed_left), len(signed_right)), np.int32)
-    for span in spans(signed_left.shape[1], _LONGEST_SUM):
-        _multiply(signed_left[:, span], signed_right[:, span], piece)
-        total += piece[: m + 1, : n + 1]
-    return about_last_row(total)
+    planes: Array
+    dtype: np.dtype
+    piece: int  # columns whose products one int32 adds up
 
+    @classmethod
+    def of(cls, rows: Array, reference: Array, piece: int) -> "SplitRows":
+        """`reference` holds numbers that the rows' type holds too."""
+        xp, (m, p), rows = array_module(rows), rows.shape, with_whole_rows(rows)
+        reference = xp.ascontiguousarray(beside(rows, reference), rows.dtype)
+        shape = _round_up(m + 1, ALIGNMENT), _round_up(p, piece)
+        planes = xp.empty((shape[0] * rows.itemsize, shape[1]), np.int8)
+        launch_over_matrix(
+            "byte_products", "split_bytes", shape, *pitched(rows), m, p, reference, planes,
+            pack=pack_for(rows, reference), sample=rows.dtype, real=np.float32,
+        )  # fmt: skip
+        return cls(planes, rows.dtype, piece)
 
-def about_last_row(total: Array) -> Array:
-    """Inner products of rows less a reference, from those with the reference as a last row."""
-    products = total[:-1, :-1] - total[:-1, -1:]
-    products -= total[-1, :-1] - total[-1, -1]
-    return products
-
-
-def _signed(rows: Array, reference: Array) -> Array:
-    """The rows and then the reference, less 128, padded with zeros."""
-    xp, (m, p) = array_module(rows), rows.shape
-    padded = xp.zeros([-(-size // ALIGNMENT) * ALIGNMENT for size in (m + 1, p)], np.uint8)
-    xp.bitwise_xor(rows, np.uint8(128), out=padded[:m, :p])
-    xp.bitwise_xor(reference, np.uint8(128), out=padded[m, :p])
-    return padded.view(np.int8)
+    def add_products(self, right: "SplitRows", total: Array) -> None:
+        """`total += (rows - reference) @ (right - reference).T`, which alone may round."""
+        pieces = products_of_pieces(self.planes, right.planes, self.piece)
+        launch_over_matrix(
+            "byte_products", "add_products", total.shape, *pitched(total), pieces, *pieces.shape,
+            rows=1, pack=1, sample=self.dtype, real=total.dtype,
+        )  # fmt: skip
 
 
-def _multiply(left: Array, right: Array, out: Array) -> None:
-    """`out = left @ right.T`. CuPy's own product would wrap around to int8.
+def piece_for(m: int, n: int, p: int, dtype: Any) -> int:
+    """Few rows are cut into more pieces, so that every processor has one."""
+    wanted = _ENTRIES_TO_FILL_A_GPU // (max(m, 128) * max(n, 128) * np.dtype(dtype).itemsize ** 2)
+    shortest = max(_SHORTEST_PIECE, 16 * max(m, n))  # or the products would outgrow the rows
+    count = max(-(-p // LONGEST_PIECE), min(wanted, p // shortest))
+    return _round_up(-(-p // count), ALIGNMENT)
 
-    cuBLAS reads matrices by columns, so it is asked for the transpose.
-    """
-    import cupy
 
-    cublas, runtime = cupy.cuda.cublas, cupy.cuda.runtime
-    one, zero = np.ones(1, np.int32), np.zeros(1, np.int32)
-    cublas.gemmEx(
-        cupy.cuda.get_cublas_handle(), cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N,
-        len(right), len(left), left.shape[1],
-        one.ctypes.data,
-        right.data.ptr, runtime.CUDA_R_8I, right.strides[0],
-        left.data.ptr, runtime.CUDA_R_8I, left.strides[0],
-        zero.ctypes.data,
-        out.data.ptr, runtime.CUDA_R_32I, len(right),
-        cublas.CUBLAS_COMPUTE_32I, cublas.CUBLAS_GEMM_DEFAULT,
-    )  # fmt: skip
+def _round_up(size: int, step: int) -> int:
+    return -(-size // step) * step

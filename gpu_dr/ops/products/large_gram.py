@@ -13,12 +13,14 @@ from gpu_dr.backend.threads import even_spans, map_parallel, spans, thread_count
 from gpu_dr.io.stack import Stack
 from gpu_dr.ops.data.staging import WORKER_BLOCK_BYTES, as_read, block_bytes, cut
 from gpu_dr.ops.data.tiles import Centring
+from gpu_dr.ops.products.byte_products import ALIGNMENT
 from gpu_dr.ops.products.lower_bands import LowerBands
 from gpu_dr.ops.products.raw_products import RawProducts, bytes_width, in_bytes
 from gpu_dr.ops.products.short_sums import longest_sum
 
 Square = tuple[slice, slice]
-_SIDE_ON_CPU, _SIDE_ON_WORKERS, _SIDE_ON_GPU = 2048, 4096, 8192
+_SIDE_ON_CPU, _SIDE_ON_WORKERS, _SIDES_ON_GPU = 2048, 4096, (2048, 8192)
+_BANDS_ON_GPU, _WIDTH_ON_GPU = 8, 2**14
 
 
 def large_gram(
@@ -29,16 +31,13 @@ def large_gram(
     With `half`, a matrix of many bands on the CPU comes as `LowerBands`.
     """
     n, p = len(stack), stack.n_points
-    side = _SIDE_ON_GPU if device.is_gpu else min(_SIDE_ON_CPU, max(256, -(-n // thread_count())))
-    side = _SIDE_ON_WORKERS if stack.cluster else side
-    side = max(1, min(side, int((block_bytes(device) / 8) ** 0.5)))
+    exact, side = in_bytes(stack, centring, device), _side(stack, device)
     bands = even_spans(n, side)
     half = half and not device.is_gpu and n > 2 * _SIDE_ON_CPU
     gram = LowerBands(bands, dtype) if half else device.xp.zeros((n, n), dtype)
     # The squares on the diagonal cost half, so they go last to even out the cores.
     squares = [(a, b) for i, a in enumerate(bands) for b in bands[:i]] + [(a, a) for a in bands]
-    exact = in_bytes(stack, centring, device)
-    width = bytes_width(side, device) if exact else longest_sum(min(p, 2 * side), centring.dtype)
+    width = _width(stack, centring, device, side, exact)
     products, n_parts = RawProducts(centring, width, exact), 0
     run = map if device.is_gpu else map_parallel
 
@@ -49,7 +48,11 @@ def large_gram(
     def add(part: Part, block: Array) -> None:
         nonlocal n_parts
         n_parts += 1
-        list(run(partial(add_square, block, part.points), squares))
+        if device.is_gpu:
+            wanted = [(gram[a, b], bands.index(a), bands.index(b)) for a, b in squares]
+            products.add_all(wanted, [block[band] for band in bands], part.points)
+        else:  # each core converts its own rows, which then lie in its cache
+            map_parallel(partial(add_square, block, part.points), squares)
 
     def mirror(square: Square) -> None:
         a, b = square
@@ -67,6 +70,29 @@ def large_gram(
             list(run(mirror, squares[: -len(bands)]))
     additions = p // width + n_parts if dtype == centring.dtype else 0
     return gram, additions + (0 if exact else width)
+
+
+def _side(stack: Stack, device: Device) -> int:
+    """Of the squares. On a GPU those of the diagonal cost in full, so they should be a few of many."""
+    n, size = len(stack), stack.dtype.itemsize
+    if stack.cluster:
+        side = _SIDE_ON_WORKERS
+    elif device.is_gpu:
+        side = min(max(n // _BANDS_ON_GPU, _SIDES_ON_GPU[0]), _SIDES_ON_GPU[1])
+    else:
+        side = min(_SIDE_ON_CPU, max(256, -(-n // thread_count())))
+    entry_bytes = 16 if device.is_gpu and size == 2 else 8  # four products of planes, in int32
+    return max(1, min(side, int((block_bytes(device) / entry_bytes) ** 0.5)))
+
+
+def _width(stack: Stack, centring: Centring, device: Device, side: int, exact: bool) -> int:
+    """The points that are converted at a time: on a GPU, for all snapshots together."""
+    n_rows = len(stack) if device.is_gpu and not stack.cluster else 2 * side
+    if exact:
+        return bytes_width(n_rows + n_rows // side * ALIGNMENT, stack.dtype, device)
+    affordable = 2 * block_bytes(device) // (n_rows * centring.dtype.itemsize)
+    width = max(1, min(affordable, _WIDTH_ON_GPU)) if device.is_gpu else 2 * side
+    return longest_sum(min(stack.n_points, width), centring.dtype)
 
 
 def resident_rows(stack: Stack) -> Array | None:

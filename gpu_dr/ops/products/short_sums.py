@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module
+from gpu_dr.backend.arrays import Array, array_module, is_on_gpu
 from gpu_dr.backend.threads import spans
+from gpu_dr.ops.gpu.matrix_launch import with_whole_rows
 
 LONGEST_SUM = 1024
 _OTHER_STEPS = 8  # in eps: centring, weighting, and storing the result
@@ -50,14 +51,51 @@ def inner_products(left: Array, right: Array) -> Array:
     total = array_module(left).zeros((*left.shape[:-1], right.shape[-2]))
     rest = [slice(whole, length)] if whole < length else []
     for span in [*spans(whole, at_once), *rest]:
-        first = _pieces(left[..., span], step)
-        second = first if right is left else _pieces(right[..., span], step)
-        products = first @ second.swapaxes(-1, -2)
+        first = left[..., span]
+        second = first if right is left else right[..., span]
+        products = products_of_pieces(first, second, min(step, first.shape[-1]))
         total += products[0] if len(products) == 1 else products.sum(axis=0, dtype=np.float64)
     return total
 
 
+def products_of_pieces(left: Array, right: Array, step: int) -> Array:
+    """`left @ right.T` for each `step` columns, along a new first axis. int8 gives int32."""
+    if is_on_gpu(left) and left.ndim == 2 and left.dtype == right.dtype and left.size * right.size:
+        return _with_cublas(with_whole_rows(left), with_whole_rows(right), step)
+    first = _pieces(left, step)
+    return first @ (first if right is left else _pieces(right, step)).swapaxes(-1, -2)
+
+
 def _pieces(rows: Array, step: int) -> Array:
-    """A new first axis runs over the pieces of each row."""
-    cut = rows.reshape(*rows.shape[:-1], max(1, rows.shape[-1] // step), min(step, rows.shape[-1]))
+    cut = rows.reshape(*rows.shape[:-1], rows.shape[-1] // step, step)
     return array_module(rows).moveaxis(cut, -2, 0)
+
+
+def _with_cublas(left: Array, right: Array, step: int) -> Array:
+    """CuPy's own product would copy the pieces, and wrap int8 around.
+
+    cuBLAS reads matrices by columns, so it is asked for the transpose.
+    """
+    import cupy
+
+    cublas, runtime, (m, length), n = cupy.cuda.cublas, cupy.cuda.runtime, left.shape, len(right)
+    dtype, factors, sums, arithmetic = {
+        "int8": (np.int32, runtime.CUDA_R_8I, runtime.CUDA_R_32I, cublas.CUBLAS_COMPUTE_32I),
+        "float32": (np.float32, runtime.CUDA_R_32F, runtime.CUDA_R_32F, cublas.CUBLAS_COMPUTE_32F),
+    }[left.dtype.name]
+    out, one, zero = (
+        cupy.empty((length // step, m, n), dtype),
+        np.ones(1, dtype),
+        np.zeros(1, dtype),
+    )
+    pitches = [max(length, rows.strides[0] // rows.itemsize) for rows in (left, right)]
+    cublas.gemmStridedBatchedEx(
+        cupy.cuda.get_cublas_handle(), cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N, n, m, step,
+        one.ctypes.data,
+        right.data.ptr, factors, pitches[1], step,
+        left.data.ptr, factors, pitches[0], step,
+        zero.ctypes.data,
+        out.data.ptr, sums, n, m * n,
+        len(out), arithmetic, cublas.CUBLAS_GEMM_DEFAULT,
+    )  # fmt: skip
+    return out

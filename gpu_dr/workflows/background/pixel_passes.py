@@ -56,7 +56,8 @@ def over_pixels(
     """
     room = block_bytes(device)
     tile = max(1, min(tile, room // (len(frames) * working_bytes)))
-    room = min(room, _IN_MEMORY_BYTES if frames.source.in_memory else _FROM_DISK_BYTES)
+    in_cache = frames.source.in_memory and not device.is_gpu
+    room = min(room, _IN_MEMORY_BYTES if in_cache else _FROM_DISK_BYTES)
     width = max(1, room // (len(frames) * frames.dtype.itemsize * tile)) * tile
 
     def collect(part: Part, columns: Array) -> None:

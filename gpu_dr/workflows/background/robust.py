@@ -113,7 +113,6 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
     refit = functools.partial(fitter.coefficients, fitter.needs_guess)
     tile = _GPU_TILE if device.is_gpu else _CPU_TILE
     over_pixels("refit pixels", refit, frames, device, modes, tile, 6 * samples.itemsize, reach)
-    precision = np.float64 if device.is_gpu else samples.dtype
     return RobustModes(
         choice=choice,
         modes=modes,
@@ -121,7 +120,7 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
         floor=0 if frames.dtype.kind == "u" else -np.inf,
         ceiling=fitter.ceiling,
         compiled=compiled,
-        **_probe_system(to_host(modes.take(probes, axis=1)).T, to_host(noise), fitter, precision),
+        **_probe_system(to_host(modes.take(probes, axis=1)).T, to_host(noise), fitter),
     )
 
 
@@ -181,9 +180,7 @@ def _cleaned(
     return [device.xp.concatenate(each, axis=-1) for each in zip(*pieces, strict=True)]
 
 
-def _probe_system(
-    modes: np.ndarray, noise: np.ndarray, fitter: PixelFitter, precision: Any
-) -> dict[str, Any]:
+def _probe_system(modes: np.ndarray, noise: np.ndarray, fitter: PixelFitter) -> dict[str, Any]:
     """What turns the probes of a frame into the strengths of the modes."""
     # No probe may count for more than a typical one: a dead or masked pixel has no noise at all.
     lively = noise[noise > 10 * fitter.resolution]
@@ -191,6 +188,7 @@ def _probe_system(
     weighted = modes * weights[:, None]
     basis, sizes, directions = np.linalg.svd(weighted, full_matrices=False)
     inverse = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > _RESOLUTION * sizes[0])
+    precision = fitter.basis.dtype
     return {
         "weights": weights.astype(precision),
         "basis": basis.astype(precision),

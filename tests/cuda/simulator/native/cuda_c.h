@@ -102,6 +102,8 @@ ATOMIC(CAS, old == expected ? v : old, OPERAND expected)
 #undef OPERAND
 
 template <class T> T __ldg(const T* at) { return *at; }
+template <class T> void __stwb(T* at, T value) { *at = value; }
+#define memcpy __builtin_memcpy
 template <class T> T __ldcg(const T* at) { return *at; }
 template <class T> T __ldcs(const T* at) { return *at; }
 template <class T> void __stcg(T* at, T value) { *at = value; }
