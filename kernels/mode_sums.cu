@@ -40,11 +40,12 @@ extern "C" __global__ void store_less_modes(int64 n_rows, int64 n_columns, unsig
         Packed<stored, PACK> result;
 #pragma unroll
         for (int j = 0; j < PACK; ++j) {
-            wide value = light[i][j];
-            value = value < least_light ? least_light : value > most_light ? most_light : value;
-            value = (wide)samples[i].at[j] + sign * value;
-            constexpr bool is_integer = (stored)0.5 == 0;
-            if (is_integer) value = value == value ? rint(min(max(value, low), high)) : 0;
+            const wide unclipped = light[i][j], given = samples[i].at[j];
+            wide value = given + sign * min(max(unclipped, least_light), most_light);
+            // min and max pass over a NaN.
+            const bool is_number = unclipped == unclipped && given == given;
+            if ((stored)0.5 == 0) value = is_number ? rint(min(max(value, low), high)) : 0;
+            else if (!is_number) value += unclipped;
             result.at[j] = (stored)value;
         }
         if (i < rows) store_pack(out + first + i * n_columns, result);

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sparse
 
-from gpu_dr.backend.arrays import to_host
+from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.ops.geodesic.paths import path_lengths
 
@@ -26,16 +26,17 @@ class Geodesics:
         index, *columns = index if isinstance(index, tuple) else (index,)
         wanted = np.arange(len(self))[index]
         sources, places = np.unique(wanted, return_inverse=True)
-        rows = self._rows(sources)
+        rows = to_host(self.on_device(sources))
         if isinstance(index, slice):
             return rows[:: -1 if (index.step or 1) < 0 else 1][(slice(None), *columns)]
         return rows[(places.reshape(np.shape(wanted)), *columns)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self._rows(np.arange(len(self))), dtype)
+        return np.asarray(to_host(self.on_device(np.arange(len(self)))), dtype)
 
-    def _rows(self, sources: np.ndarray) -> np.ndarray:
+    def on_device(self, sources: np.ndarray) -> Array:
+        """The rows of rising, distinct `sources`, left where they were found."""
         n_bytes = len(sources) * len(self) * self.dtype.itemsize
         self.device.require(n_bytes, f"{len(sources):,} rows of geodesics", "take fewer rows")
         chosen = None if len(sources) == len(self) else sources
-        return to_host(path_lengths(self.graph, self.device, self.dtype, chosen))
+        return path_lengths(self.graph, self.device, self.dtype, chosen)

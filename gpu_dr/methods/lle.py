@@ -98,18 +98,18 @@ class LLE(ManifoldReduction):
         self, data: Snapshots, squared: np.ndarray, indices: np.ndarray
     ) -> np.ndarray:
         """The local Gram matrices follow from distances: to the neighbours, and between them."""
-        m, k = indices.shape
-        first, second = np.triu_indices(k, 1)
+        (m, k), put = indices.shape, data.device.put
+        first, second = map(put, np.triu_indices(k, 1))
         weights = np.empty((m, k))
         step = min(data.device.spare // 4, 2**30) // (_BYTES_A_LOCAL_ENTRY * k * k)
         with stage("local weights"):
             for rows in spans(m, step):
-                pairs = indices[rows][:, first].ravel(), indices[rows][:, second].ravel()
-                between = pair_distances(data, *pairs).reshape(len(indices[rows]), len(first))
-                local = squared[rows, :, None] + squared[rows, None, :]
-                local[:, first, second] -= between
-                local[:, second, first] -= between
-                weights[rows] = to_host(barycentre_weights(data.device.put(local / 2), self.reg))
+                near, lengths = put(indices[rows]), put(squared[rows])
+                between = pair_distances(data, near[:, first].ravel(), near[:, second].ravel())
+                local = lengths[:, :, None] + lengths[:, None, :]
+                local[:, first, second] -= between.reshape(len(near), len(first))
+                local[:, second, first] = local[:, first, second]
+                weights[rows] = to_host(barycentre_weights(local / 2, self.reg))
         return weights
 
     def _encode_prepared(self, queries: Snapshots) -> np.ndarray:

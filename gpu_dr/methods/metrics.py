@@ -12,6 +12,7 @@ from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.source import ComputedSource
 from gpu_dr.io.stack import Stack, as_stack
+from gpu_dr.methods.geodesics import Geodesics
 from gpu_dr.ops.data.snapshots import Snapshots
 from gpu_dr.ops.data.staging import block_bytes
 from gpu_dr.ops.spectral.principal import SecondMoments
@@ -128,7 +129,10 @@ def residual_variances(geodesics: Any, embeddings: list[np.ndarray], device: Dev
     run, entries = (map, _GPU_ENTRIES) if device.is_gpu else (map_parallel, _CACHE_ENTRIES)
     entries = min(entries, block_bytes(device) // 32)
     for span in spans(len(rows), min(device.spare // 4, _GEODESIC_BYTES) // (8 * n)):
-        block = device.put(geodesics[span if len(rows) == n else rows[span]])
+        if isinstance(geodesics, Geodesics):
+            block = device.put(geodesics.on_device(rows[span]))
+        else:
+            block = device.put(geodesics[span if len(rows) == n else rows[span]])
         add = partial(pairs.over, block, rows[span])
         sums += sum(run(add, spans(len(block), entries // n)))
     if not np.isfinite(sums).all():
@@ -160,7 +164,7 @@ class _PairSums:
     def over(self, block: Array, rows: np.ndarray, band: slice) -> np.ndarray:
         xp, rows = array_module(block), rows[band]
         if self.all_rows:  # each pair once
-            start, ignored = int(rows[0]), np.tril_indices(len(rows))
+            start, ignored = int(rows[0]), xp.tri(len(rows), dtype=bool).nonzero()
         else:
             start, ignored = 0, (np.arange(len(rows)), rows)
         g = (block[band, start:] / self.typical - 1).astype(self.dtype, copy=False)

@@ -46,4 +46,4 @@ def test_blocks_of_products_share_their_transfers(simulated, monkeypatch):
     simulated.counts.clear()
     assert_nearest(index, points, points, 4)
     assert simulated.launched["smallest_k"] == 5
-    assert (simulated.counts["uploads"], simulated.counts["waits"]) == (1, 2)
+    assert (simulated.counts["uploads"], simulated.counts["waits"]) == (2, 2)

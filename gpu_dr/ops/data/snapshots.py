@@ -26,6 +26,7 @@ from gpu_dr.ops.products.short_sums import Rounding, longest_sum
 
 SMALL_GRAM = 768  # up to here each block has its own Gram matrix, and they add up in float64
 _SHARE_FOR_A_MATRIX = 0.8
+_BYTES_FOR_A_FLOAT = 20  # products on the integer tensor cores in the time of one in float32
 _FLOAT32_RANGE = (1e-7, 1e7)  # spreads whose squares, and sums of those, stay well inside float32
 
 
@@ -179,6 +180,14 @@ class Snapshots:
     @property
     def gram_dtype(self) -> np.dtype:
         return np.dtype(np.float64) if self.n <= SMALL_GRAM else self.dtype
+
+    @property
+    def cost_of_a_product(self) -> float:
+        """Of a term of the Gram matrix, beside one in floats."""
+        exact = in_bytes(
+            self.stack, Centring(self.space.reference, self.space.weights, self.dtype), self.device
+        )
+        return self.stack.dtype.itemsize**2 / _BYTES_FOR_A_FLOAT if exact else 1.0
 
     def gram(self) -> Array:
         """All inner products. Do not write to it; see `take_gram`."""

@@ -6,18 +6,21 @@ distance to the group is under a horizon, which moves out by a fraction of an ed
 Corrections then outrun the front, and most nodes are relaxed about once.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph
+from scipy.spatial import KDTree
 
-from gpu_dr.backend.arrays import Array, array_module, is_on_gpu
+from gpu_dr.backend.arrays import Array, array_module, is_on_gpu, to_gpu, to_host
 from gpu_dr.backend.launch import launch, paced
 from gpu_dr.backend.stages import Stage
 from gpu_dr.backend.threads import map_ahead, spans, thread_count
 
 _PACE = 0.3  # how far the horizon moves in a round, as a share of the longest edge at a node
 _EDGES_A_TASK = 2**19
+_NARROW, _WIDE, _LANDMARKS = 8, 32, 8  # on a GPU: lanes, and the nodes that others are grouped by
 _NODES_A_LAUNCH = 2**19  # for each block; a GPU that drives a screen ends kernels after two seconds
 
 
@@ -94,24 +97,35 @@ def _on_gpu(
     spare_bytes: int,
     running: Stage,
 ) -> None:
-    from gpu_dr.ops.cpu.relaxation import group_sources
-
     xp, n = array_module(out), out.shape[1]
     processors = xp.cuda.Device().attributes["MultiProcessorCount"]
-    # A block takes a group. Few sources go in narrow groups, so that more processors have one.
-    lanes = 32 if len(nodes) >= 16 * processors else 8
-    nodes = group_sources(graph.starts, graph.neighbours, nodes, lanes)
     spare_bytes -= sum(array.nbytes for array in graph)
-    affordable = spare_bytes // (n * (lanes * out.itemsize + 12))
-    blocks = max(1, min(-(-len(nodes) // lanes), processors, affordable))
-    graph = Walkable(*map(xp.asarray, graph))
-    sources, rows = xp.asarray(nodes), xp.asarray(row_of_node[nodes])
-    scratch = xp.empty((blocks, n, lanes), out.dtype), xp.empty((blocks, 3, n), np.uint32)
-    for part in paced(spans(len(nodes), blocks * lanes * max(1, _NODES_A_LAUNCH // n))):
-        count = part.stop - part.start
-        launch(
-            "relaxation", "relax", blocks, 1024 if n > 2048 else 128,
-            *graph, sources[part], rows[part], count, bool(squared), out, n, *scratch,
-            types={"real": out.dtype}, constants={"LANES": lanes},
-        )  # fmt: skip
+    places, graph = graph.places, Walkable(*map(to_gpu, graph))
+
+    def relax(nodes: np.ndarray, rows: np.ndarray, lanes: int, out: Array) -> Iterator[int]:
+        """A block takes a group of `lanes` nodes. Gives the number that each launch has done."""
+        affordable = spare_bytes // (n * (lanes * out.itemsize + 12))
+        blocks = max(1, min(-(-len(nodes) // lanes), processors, affordable))
+        sources, rows = xp.asarray(nodes), xp.asarray(rows)
+        scratch = xp.empty((blocks, n, lanes), out.dtype), xp.empty((blocks, 3, n), np.uint32)
+        for part in paced(spans(len(nodes), blocks * lanes * max(1, _NODES_A_LAUNCH // n))):
+            count = part.stop - part.start
+            launch(
+                "relaxation", "relax", blocks, 1024 if n > 2048 else 128,
+                *graph, sources[part], rows[part], count, bool(squared), out, n, *scratch,
+                types={"real": out.dtype}, constants={"LANES": lanes},
+            )  # fmt: skip
+            yield count
+
+    # Few sources go in narrow groups, so that more processors have one.
+    lanes = _WIDE if len(nodes) >= _WIDE // 2 * processors else _NARROW
+    if lanes == _WIDE:  # nodes lie close together if they are equally far from a few landmarks
+        chosen = np.arange(_LANDMARKS).repeat(_NARROW)
+        landmarks = nodes[chosen * (len(nodes) - 1) // (_LANDMARKS - 1)]
+        sum(relax(landmarks, chosen, _NARROW, out))
+        lengths = np.empty((n, _LANDMARKS))
+        lengths[places] = to_host(out[:_LANDMARKS]).T ** (0.5 if squared else 1)
+        tree = KDTree(np.nan_to_num(lengths[nodes], posinf=-1), lanes, compact_nodes=False)
+        nodes = nodes[tree.indices]
+    for count in relax(nodes, row_of_node[nodes], lanes, out):
         running.done += count

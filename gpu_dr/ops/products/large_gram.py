@@ -73,7 +73,7 @@ def large_gram(
 
 
 def _side(stack: Stack, device: Device) -> int:
-    """Of the squares. On a GPU those of the diagonal cost in full, so they should be a few of many."""
+    """Of the squares. On a GPU those of the diagonal cost in full, so there should be many."""
     n, size = len(stack), stack.dtype.itemsize
     if stack.cluster:
         side = _SIDE_ON_WORKERS

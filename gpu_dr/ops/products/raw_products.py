@@ -67,7 +67,8 @@ class RawProducts:
     def _add_exactly(
         self, wanted: Sequence[tuple[Array, int, int]], sets: Sequence[Array], points: slice
     ) -> None:
-        piece = piece_for(*wanted[0][0].shape, sets[0].shape[1], sets[0].dtype)
+        m, n = wanted[0][0].shape
+        piece = piece_for(m, n, sets[0].shape[1], sets[0].dtype)
         reference = beside(sets[0], self.centring.reference[points], sets[0].dtype)
         split = [SplitRows.of(rows, reference, piece) for rows in sets]
         for total, i, j in wanted:

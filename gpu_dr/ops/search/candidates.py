@@ -20,6 +20,8 @@ _PROBES = 32
 _ALWAYS_GRAM, _QUERIES_TO_PROJECT = 3000, 800
 # Costs in units of one multiply-add of a large matrix product.
 _COST_TO_SELECT, _COST_OF_EXACT_TERM, _COST_OF_CANDIDATE, _COST_OF_TREE = 50, 12, 20_000, 3_500
+_COST_OF_PLANNING_ON_GPU = 1.5e12
+_CANDIDATES_ON_GPU = 31
 
 
 def is_wide(points: Snapshots) -> bool:
@@ -34,7 +36,7 @@ def product_blocks(
     device, wide = points.device, is_wide(points) and queries.stack.source.cheap_points
     room = block_bytes(device) if wide else device.spare // 8
     if points.stack.source.in_memory:
-        room = min(room, 2**28)
+        room = min(room, 2**32 if device.is_gpu else 2**28)
     step = room // (8 * points.n if wide else 8 * (points.n + points.p))
     if queries is points and "gram" in points.cache and len(rows) == points.n:
         yield slice(0, points.n), points.gram()
@@ -60,22 +62,22 @@ class FullProducts:
 
     def __init__(self, points: Snapshots, k: int) -> None:
         self.points, self.surplus = points, 2 + k // 3
+        if points.device.is_gpu:  # there, candidates are cheaper than another round
+            self.surplus = max(self.surplus, _CANDIDATES_ON_GPU - k)
 
     def rounding(self, queries: Snapshots) -> Rounding:
         points = self.points
         terms = 0 if queries is points else longest_sum(points.p, points.dtype)
         return max(queries.rounding, points.rounding, Rounding.of_sums(terms, points.dtype))
 
-    def nearest(
-        self, queries: Snapshots, rows: np.ndarray, m: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, queries: Snapshots, rows: np.ndarray, m: int) -> tuple[Array, Array]:
         norms = self.points.device.put(self.points.norms)
         found = [
             nearest_by_products(products, queries.norms[rows[span]], norms, m)
             for span, products in product_blocks(queries, rows, self.points)
         ]
-        squared, indices = zip(*found, strict=True)
-        return np.concatenate(squared), np.concatenate(indices)
+        squared, indices = map(self.points.device.xp.concatenate, zip(*found, strict=True))
+        return squared, indices
 
 
 class Projections:
@@ -102,14 +104,12 @@ class Projections:
         remainder = np.maximum(norms - captured, 0) + self._doubt * norms
         return np.column_stack([coordinates, np.sqrt(remainder)]).astype(data.dtype)
 
-    def nearest(
-        self, queries: Snapshots, rows: np.ndarray, m: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, queries: Snapshots, rows: np.ndarray, m: int) -> tuple[Array, Array]:
         if queries.cache.get("search") is self:
-            return self._index.nearest(self._features[rows], m)
+            return self._index.nearest_where_found(self._features[rows], m)
         if "features" not in queries.cache:
             queries.cache["features"] = self._features_of(queries)
-        return self._index.nearest(queries.cache["features"][rows], m)
+        return self._index.nearest_where_found(queries.cache["features"][rows], m)
 
 
 class Coordinates:
@@ -148,9 +148,11 @@ def plan_search(points: Snapshots, k: int) -> Search:
         return Coordinates(points)
     gram_fits = points.gram_dtype.itemsize * n * n <= device.spare / 2
     few = n <= _ALWAYS_GRAM or (not points.stack.source.in_memory and n <= p)
+    few = few or _is_quick(points, n / 2)
     if "gram" not in points.cache and not (gram_fits and few and p > TREE_DIMENSIONS):
         with stage("project"):
-            best = _best_projections(points, k, n * p / (2 if gram_fits else 1))
+            cost = n * p * (points.cost_of_a_product / 2 if gram_fits else 1)
+            best = _best_projections(points, k, cost)
         if best is not None:
             return best
     if gram_fits:
@@ -163,11 +165,18 @@ def plan_queries(points: Snapshots, k: int, queries: Snapshots) -> Search:
     if Coordinates.suit(points):
         return Coordinates(points)
     worthwhile = queries.n >= _QUERIES_TO_PROJECT and points.n > max(k, _QUERIES_TO_PROJECT)
+    worthwhile = worthwhile and not _is_quick(points, queries.n)
     if worthwhile and not points.shared and not points.cache.get("tried projections"):
         points.cache["tried projections"] = True
         with stage("project"):
             return _best_projections(points, k, points.n * points.p) or FullProducts(points, k)
     return FullProducts(points, k)
+
+
+def _is_quick(points: Snapshots, n_rows: float) -> bool:
+    """Whether a GPU has these rows of products before its host could have planned a better way."""
+    cost = n_rows * points.n * (points.p * points.cost_of_a_product + _COST_TO_SELECT)
+    return points.device.is_gpu and cost < _COST_OF_PLANNING_ON_GPU
 
 
 def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projections | None:
@@ -194,7 +203,8 @@ def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projection
         search = (
             _COST_OF_TREE * mean_count * 1.5 ** (d - 3) if in_tree else n * (d + _COST_TO_SELECT)
         )
-        cost = search + mean_count * (p * _COST_OF_EXACT_TERM + _COST_OF_CANDIDATE)
+        term = _COST_OF_EXACT_TERM * (3 if device.is_gpu else 1)
+        cost = search + mean_count * (p * term + _COST_OF_CANDIDATE)
         if cost < best_cost or (d == p <= TREE_DIMENSIONS and best is None):
             best_cost, best = cost, (d, max(2, int(1.3 * np.quantile(counts, 0.9)) - k))
     if best is None:

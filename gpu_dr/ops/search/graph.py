@@ -12,17 +12,17 @@ from gpu_dr.ops.metric.distances import exact_distances
 from gpu_dr.ops.search.candidates import product_blocks
 
 _LINKS_A_PIECE = 8
+_BYTES_TO_SORT_AN_EDGE = 200
 
 
-def undirected_graph(
-    n: int, rows: np.ndarray, columns: np.ndarray, lengths: np.ndarray
-) -> sparse.csr_array:
-    """Each edge in both directions, once. A length of 0 stays an edge."""
-    keys = np.concatenate([rows * n + columns, columns * n + rows])
-    keys, first = np.unique(keys, return_index=True)
-    starts = np.searchsorted(keys, np.arange(n + 1) * n)
+def undirected_graph(n: int, rows: Array, columns: Array, lengths: Array) -> sparse.csr_array:
+    """Each edge in both directions, once, on the host. A length of 0 stays an edge."""
+    xp = array_module(rows)
+    keys = xp.concatenate([rows * n + columns, columns * n + rows])
+    keys, first = xp.unique(keys, return_index=True)
+    starts = xp.searchsorted(keys, xp.arange(n + 1) * n)
     arrays = lengths[first % len(lengths)], (keys % n).astype(np.int32), starts.astype(np.int32)
-    return sparse.csr_array(arrays, shape=(n, n))
+    return sparse.csr_array(tuple(map(to_host, arrays)), shape=(n, n))
 
 
 def neighbour_graph(
@@ -33,7 +33,9 @@ def neighbour_graph(
     rows = np.concatenate([np.repeat(np.arange(points.n), indices.shape[1]), ends])
     columns = np.concatenate([indices.ravel(), other_ends])
     squared = np.concatenate([squared.ravel(), exact_distances(points, points, ends, other_ends)])
-    return undirected_graph(points.n, rows, columns, np.sqrt(squared))
+    edges = rows, columns, np.sqrt(squared)
+    has_room = _BYTES_TO_SORT_AN_EDGE * len(rows) <= points.device.spare / 2
+    return undirected_graph(points.n, *(map(points.device.put, edges) if has_room else edges))
 
 
 def joining_links(points: Snapshots, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

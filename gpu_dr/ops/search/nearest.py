@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from gpu_dr.backend.arrays import Array, to_host
+from gpu_dr.backend.arrays import Array, array_module, beside, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.errors import InputError
@@ -20,20 +20,19 @@ _LARGEST_COMPILED_K = 200  # its insertions cost k²
 
 
 def nearest_by_products(
-    products: Array, row_norms: np.ndarray, column_norms: Array, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Squared distances and indices of each row's k nearest columns, on the host."""
+    products: Array, row_norms: Array, column_norms: Array, k: int
+) -> tuple[Array, Array]:
+    """Squared distances and indices of each row's k nearest columns."""
     scores, indices = smallest_k(products, k, column_norms, -2.0)
-    return np.maximum(to_host(scores) + row_norms[:, None], 0), to_host(indices)
+    return (scores + beside(scores, row_norms)[:, None]).clip(0, None), indices
 
 
-def without_self(
-    squared: np.ndarray, indices: np.ndarray, selves: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def without_self(squared: Array, indices: Array, selves: Array) -> tuple[Array, Array]:
     """Drop from each row the entry `selves` names, or else its last."""
-    dropped = indices == selves[:, None]
-    dropped[~dropped.any(axis=1), -1] = True
-    return squared[~dropped].reshape(len(selves), -1), indices[~dropped].reshape(len(selves), -1)
+    xp = array_module(indices)
+    after = (indices[:, :-1] == selves[:, None]).cumsum(axis=1, dtype=np.int32) > 0
+    squared, indices = (xp.where(after, each[:, 1:], each[:, :-1]) for each in (squared, indices))
+    return squared, indices
 
 
 class PointIndex:
@@ -50,14 +49,21 @@ class PointIndex:
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Squared distances and indices, (m, k) each, nearest first."""
+        squared, indices = map(to_host, self.nearest_where_found(queries, k))
+        return squared, indices
+
+    def nearest_where_found(self, queries: np.ndarray, k: int) -> tuple[Array, Array]:
+        """The same, left on the GPU if they were found there."""
         if not float(np.abs(queries).max(initial=0)) < 1e150:
             raise InputError("Coordinates hold NaN, infinity or values too large to square.")
         squared, indices = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         has_tree = self._uses_tree
         left = search_with_cuml(self._points, queries, self.device, has_tree, squared, indices)
         if len(left):
-            search = self._in_tree if has_tree else self._by_products
-            squared[left], indices[left] = search(queries[left], k)
+            found = (self._in_tree if has_tree else self._by_products)(queries[left], k)
+            if len(left) == len(queries):
+                return found
+            squared[left], indices[left] = map(to_host, found)
         return squared, indices
 
     def _in_tree(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -76,20 +82,19 @@ class PointIndex:
         map_parallel(search, spans(len(queries), _NEIGHBOURS_A_TASK // k))
         return squared, indices
 
-    def _by_products(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Results stay on the device until the end, so that no block waits for a transfer."""
+    def _by_products(self, queries: np.ndarray, k: int) -> tuple[Array, Array]:
         device, xp = self.device, self.device.xp
-        rows_there = device.put(queries, self._columns.dtype)
+        there, norms = device.put(queries, self._columns.dtype), device.put(_squared_norms(queries))
 
         def search(rows: slice) -> tuple[Array, Array]:
-            return smallest_k(rows_there[rows] @ self._columns, k, self._norms, -2.0)
+            return nearest_by_products(there[rows] @ self._columns, norms[rows], self._norms, k)
 
         line_bytes = self.n * self._columns.itemsize
         step = min(8192 if device.is_gpu else 192, block_bytes(device) // line_bytes)
         run = map if device.is_gpu else map_parallel
         pieces = zip(*run(search, spans(len(queries), step)), strict=True)
-        scores, indices = (to_host(xp.concatenate(piece)) for piece in pieces)
-        return np.maximum(scores + _squared_norms(queries)[:, None], 0), indices
+        squared, indices = map(xp.concatenate, pieces)
+        return squared, indices
 
 
 class _SciPyTree:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpu_dr.backend.arrays import Array, array_module, to_host
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
@@ -15,6 +16,7 @@ from gpu_dr.ops.search.candidates import (
     plan_search,
 )
 from gpu_dr.ops.search.nearest import without_self
+from gpu_dr.ops.search.topk import smallest_k
 
 _BYTES_A_CANDIDATE = 128
 
@@ -47,7 +49,8 @@ def nearest_neighbours(
         search = points.cache.get("search") or FullProducts(points, k)
         squared, indices = np.empty((asking.n, k)), np.empty((asking.n, k), np.int64)
         at_hand = points.stack.source.in_memory and not points.device.is_gpu
-        most_bytes = 2**26 if at_hand else 2**29  # on disk, each batch is another pass
+        # On disk each batch is another pass, and on a GPU another round of launches.
+        most_bytes = 2**26 if at_hand else 2**32 if points.device.is_gpu else 2**29
         others = points.n - (queries is None)
         open_rows, m = np.arange(asking.n), min(k + search.surplus, others)
         while len(open_rows):
@@ -80,43 +83,48 @@ def _check_candidates(
     polish: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The best k of m candidates a row, and whether they are sure to be the best of all."""
-    squared, indices = search.nearest(queries, rows, m + (queries is points))
+    put, xp = points.device.put, points.device.xp
+    squared, indices = map(put, search.nearest(queries, rows, m + (queries is points)))
+    owners = put(rows)
     if queries is points:
-        squared, indices = without_self(squared, indices, rows)
+        squared, indices = without_self(squared, indices, owners)
     if isinstance(search, Coordinates):
         beyond = squared[:, -1].copy()
         squared, indices = _best(squared, indices, k)
         return squared, indices, (beyond > squared[:, -1]) | (beyond == 0)
     # As |b|² <= 2 |a|² + 2 |a - b|², this floor holds for whatever lies beyond a candidate too.
-    rounding = search.rounding(queries)
+    rounding, own_norms = search.rounding(queries), put(queries.norms[rows, None])
     slack = rounding.worst
-    floors = np.maximum(squared - 3 * slack * queries.norms[rows, None], 0) / (1 + 2 * slack)
-    owners = np.broadcast_to(rows[:, None], indices.shape)
+    floors = xp.maximum(squared - 3 * slack * own_norms, 0) / (1 + 2 * slack)
 
-    def recompute(chosen: np.ndarray) -> None:
-        squared[chosen] = exact_distances(queries, points, owners[chosen], indices[chosen])
+    def recompute(chosen: Array) -> None:
+        row, column = chosen.nonzero()
+        squared[row, column] = exact_distances(queries, points, owners[row], indices[row, column])
 
-    first_k = np.broadcast_to(np.arange(m) < k, indices.shape)
+    first_k = xp.broadcast_to(xp.arange(m) < k, indices.shape)
     if search.estimates_distances:
-        norms = queries.norms[owners] + points.norms[indices]
+        norms = own_norms + put(points.norms)[indices]
         least, most = squared - slack * norms, squared + slack * norms
         reach = most[:, :k].max(axis=1, keepdims=True)
-        rival = np.column_stack([least[:, k:], floors[:, -1]]).min(axis=1, keepdims=True)
+        rival = xp.concatenate([least[:, k:], floors[:, -1:]], axis=1).min(axis=1, keepdims=True)
         doubtful = (most >= rival) | too_rough(squared, norms, rounding, points.eps) | polish
-        recompute(np.where(first_k, doubtful, least <= reach))
+        recompute(xp.where(first_k, doubtful, least <= reach))
     else:
         recompute(first_k)
         contenders = ~first_k & (floors <= squared[:, :k].max(axis=1, keepdims=True))
         squared[:, k:] = np.inf
         recompute(contenders)
     squared, indices = _best(squared, indices, k)
-    return squared, indices, floors[:, -1] >= squared[:, -1]
+    return to_host(squared), to_host(indices), to_host(floors[:, -1] >= squared[:, -1])
 
 
-def _best(squared: np.ndarray, indices: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _best(squared: Array, indices: Array, k: int) -> tuple[Array, Array]:
     """The nearest k of each row; of equally near snapshots, the earlier."""
-    unsorted = np.flatnonzero((squared[:, 1:] <= squared[:, :-1]).any(axis=1))
-    order = np.lexsort((indices[unsorted], squared[unsorted]))
-    for array in (squared, indices):
-        array[unsorted] = np.take_along_axis(array[unsorted], order, 1)
+    xp = array_module(squared)
+    unsorted = xp.flatnonzero((squared[:, 1:] <= squared[:, :-1]).any(axis=1))
+    if len(unsorted):
+        by_index = indices[unsorted].argsort(axis=1)
+        lengths, places = (xp.take_along_axis(a[unsorted], by_index, 1) for a in (squared, indices))
+        squared[unsorted, :k], order = smallest_k(lengths, k)
+        indices[unsorted, :k] = xp.take_along_axis(places, order, 1)
     return squared[:, :k], indices[:, :k]

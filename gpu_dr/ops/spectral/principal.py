@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside, to_host
-from gpu_dr.backend.threads import thread_count
+from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host
+from gpu_dr.backend.threads import spans, thread_count
 from gpu_dr.errors import ConvergenceError
 from gpu_dr.ops.data.snapshots import Snapshots
 from gpu_dr.ops.spectral.eigen import (
@@ -22,8 +22,10 @@ from gpu_dr.ops.spectral.eigen import (
 )
 
 # Forming the matrix takes as long as iterating without it at about this many rows a vector.
-_BREAK_EVEN_IN_MEMORY, _BREAK_EVEN_ON_DISK_A_CORE, _BREAK_EVEN_ON_GPU = 80, 250, 2500
+_BREAK_EVEN_IN_MEMORY, _BREAK_EVEN_ON_DISK_A_CORE = 80, 250
+_BREAK_EVEN_ON_GPU, _BREAK_EVEN_OVER_THE_LINK = 400, 2500
 _TRUSTED_IN_FLOAT32 = 2e-5
+_COPIES_OF_THE_MODES = 8
 # An eigenvalue, in roundings of the matrix: above 0, and with a vector that needs no refinement.
 _VISIBLE, _RESOLVED = 8, 1e5
 _EXTRA_VECTORS, _MOST_REFINEMENTS = 10, 5
@@ -81,7 +83,7 @@ class SecondMoments:
         roots = self._roots()
 
         def to_points(temporal: np.ndarray) -> np.ndarray:
-            return self._combined(temporal) * roots
+            return to_host(self._combined(temporal)) * roots
 
         there, back = (to_points, self._scores) if self.in_time else (self._scores, to_points)
         n_extra = min(_EXTRA_VECTORS, data.n - self.centre - k, data.p - k)
@@ -113,16 +115,22 @@ class SecondMoments:
         products = to_host(data.products(self._unweighted(vectors)))
         return products - ((vectors * self._roots()) @ origin)[:, None]
 
-    def _combined(self, temporal: np.ndarray) -> np.ndarray:
-        """Combinations (k, p) of the snapshots about the origin. The same pass gives the mean."""
+    def _combined(self, temporal: np.ndarray) -> Array:
+        """Combinations (k, p) of the snapshots about the origin. The same pass gives the mean.
+
+        They stay on the device if it has room for the work on them.
+        """
         data = self.data
         if self.centre:  # a trace of the constant vector would bring in the mean
             temporal = temporal - temporal.mean(axis=1, keepdims=True)
-        combined = to_host(data.combine(np.vstack([temporal, np.full(data.n, 1 / data.n)])))
-        data.cache.setdefault("mean", combined[-1].astype(np.float64))
+        combined = data.combine(np.vstack([temporal, np.full(data.n, 1 / data.n)]))
+        if _COPIES_OF_THE_MODES * combined.nbytes > data.device.spare:
+            combined = to_host(combined)
+        data.cache.setdefault("mean", to_host(combined[-1]).astype(np.float64))
         if self.centre:
             return combined[:-1]
-        return combined[:-1] + np.outer(temporal.sum(axis=1), data.space.reference)
+        sums, reference = beside(combined, temporal.sum(axis=1)), data.space.reference
+        return combined[:-1] + sums[:, None] * beside(combined, reference)
 
     def energy(self) -> float:
         data = self.data
@@ -146,21 +154,17 @@ class SecondMoments:
                 temporal = temporal - temporal.mean(axis=1, keepdims=True)
             modes = self._combined(temporal)
             singular, turn, back = _decompose(row_products(modes, weights))
-            temporal, modes = turn @ temporal, back.astype(modes.dtype) @ modes
+            temporal, modes = turn @ temporal, to_host(beside(modes, back, modes.dtype) @ modes)
         return PrincipalComponents(
             singular, temporal, modes, data.mean, self.energy(), pairs.following
         )
 
     def _solve(self, k: int) -> Eigenpairs:
         data, size, device = self.data, self.size, self.data.device
-        break_even = _BREAK_EVEN_IN_MEMORY
-        if not data.stack.source.in_memory and data.stack.lazy() is None:
-            on_cpu = _BREAK_EVEN_ON_DISK_A_CORE * thread_count()
-            break_even = _BREAK_EVEN_ON_GPU if device.is_gpu else min(on_cpu, _BREAK_EVEN_ON_GPU)
         itemsize = data.gram_dtype.itemsize if self.in_time else 8 * 6
         data.make_room(working := krylov_bytes(size, k, device))
         fits = itemsize * size * size <= (device.spare - working) / 2
-        if "gram" not in data.cache and not (fits and size <= break_even * block_size(k)):
+        if "gram" not in data.cache and not (fits and size <= self._break_even() * block_size(k)):
             data.check()
             operator = self._moved(data.gram_times if self.in_time else data.covariance_times)
             try:  # a flat spectrum takes so many passes that the matrix is cheaper after all
@@ -179,6 +183,15 @@ class SecondMoments:
         device.require(40 * size * size, f"Finding {k} modes", "ask for fewer components")
         exact = self._moved(lambda rows: rows @ matrix.astype(np.float64, copy=False))
         return dense_eigenpairs(exact(device.xp.eye(size)), k)
+
+    def _break_even(self) -> float:
+        data, source = self.data, self.data.stack.source
+        if data.device.is_gpu:
+            rows = _BREAK_EVEN_ON_GPU if source.on_gpu else _BREAK_EVEN_OVER_THE_LINK
+            return rows / (data.cost_of_a_product if self.in_time else 1)
+        if source.in_memory or data.stack.lazy() is not None:
+            return _BREAK_EVEN_IN_MEMORY
+        return min(_BREAK_EVEN_ON_DISK_A_CORE * thread_count(), _BREAK_EVEN_OVER_THE_LINK)
 
     def _moved(self, operator: Operator) -> Operator:
         """From moments about the reference to moments about the origin."""
@@ -209,11 +222,11 @@ class SecondMoments:
 
 def row_products(rows: Array, weights: np.ndarray | None) -> np.ndarray:
     """`rows @ rows.T` under the weights, summed in float64 without a float64 copy of it all."""
-    total = np.zeros((len(rows), len(rows)))
-    for start in range(0, rows.shape[1], 2**14):
-        piece = beside(total, rows[:, start : start + 2**14], np.float64)
-        total += (piece if weights is None else piece * weights[start : start + 2**14]) @ piece.T
-    return total
+    total = array_module(rows).zeros((len(rows), len(rows)))
+    for span in spans(rows.shape[1], 2**20 if is_on_gpu(rows) else 2**14):
+        piece = rows[:, span].astype(np.float64, copy=False)
+        total += (piece if weights is None else piece * beside(rows, weights[span])) @ piece.T
+    return to_host(total)
 
 
 def _decompose(products: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

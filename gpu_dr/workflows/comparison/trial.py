@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from gpu_dr.backend.arrays import to_host
+from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.errors import InputError, RankError
 from gpu_dr.methods.base import Reduction
@@ -19,6 +20,7 @@ from gpu_dr.ops.data.snapshots import Snapshots
 from gpu_dr.workflows.comparison.residuals import Residual, squared_norms_by_pass
 
 _DECODER_BYTES_A_SNAPSHOT = 40 * 256
+_DECODED_ON_HOST = 2**13  # snapshots
 
 
 @dataclass(frozen=True)
@@ -68,32 +70,44 @@ class Trial:
     def scores(self, embedding: Embedding, candidates: dict[int, list[Decoder]]) -> Scores:
         """For each size, the best of its candidate decoders, and its error over the mean's."""
         data, sizes = self.data, sorted(candidates, reverse=True)  # the longest tasks first
-        measure = self._cheap_measure()
-        validates = any(needs_validation(choice) for choice in candidates.values())
-        sketch = data.sketch(SKETCH_SIZE)[self.fold.train] if validates else None
+        measure, decoders = self._cheap_measure(), self._best_decoders(embedding, candidates, sizes)
+        on_gpu = data.device.is_gpu  # only this thread then uses it, for the sake of the budget
 
-        def decode(size: int) -> tuple[int, Decoder, float | Residual]:
-            choice = candidates[size]
-            z = np.ascontiguousarray(embedding.fitted[:, :size])
-            decoder = choice[0] if sketch is None else best_decoder(choice, z, sketch)
-            return size, decoder, measure(self.residual(embedding, size, decoder))
+        def decode(size: int) -> tuple[int, float | Residual]:
+            residual = self.residual(embedding, size, decoders[size])
+            return size, residual if on_gpu else measure(residual)
 
         mean = measure(Residual.of_the_mean(self.fold, data.dtype))
         scores = {}
         for batch in decoding_batches(decode, sizes, data):
-            done, decoders, found = zip(*batch, strict=True)
+            done, found = zip(*batch, strict=True)
+            found = tuple(map(measure, found)) if on_gpu else found
             mean, *squared = self._squared_norms((mean, *found))
             if mean == 0:
                 raise InputError("The held-out snapshots equal the mean. Hold out a larger share.")
-            for size, decoder, error in zip(done, decoders, squared, strict=True):
-                scores[size] = Score((error / mean) ** 0.5, decoder)
+            for size, error in zip(done, squared, strict=True):
+                scores[size] = Score((error / mean) ** 0.5, decoders[size])
         return dict(sorted(scores.items()))
 
     def residual(self, embedding: Embedding, size: int, decoder: Decoder) -> Residual:
-        fitted = clone(decoder).fit(embedding.fitted[:, :size].copy(), self.data.device)
+        fitted = clone(decoder).fit(embedding.fitted[:, :size].copy(), _for_decoders(self.data))
         selves = None if self.holds_out else self.fold.test
         mixture = fitted.mixture(embedding.tested[:, :size].copy(), selves)
         return Residual.of(fitted, mixture, self.fold, self.data.dtype)
+
+    def _best_decoders(
+        self, embedding: Embedding, candidates: dict[int, list[Decoder]], sizes: list[int]
+    ) -> dict[int, Decoder]:
+        if not any(needs_validation(choice) for choice in candidates.values()):
+            return {size: choice[0] for size, choice in candidates.items()}
+        sketch = self.data.sketch(SKETCH_SIZE)[self.fold.train]
+
+        def choose(size: int) -> tuple[int, Decoder]:
+            z = np.ascontiguousarray(embedding.fitted[:, :size])
+            return size, best_decoder(candidates[size], z, sketch)
+
+        batches = _batches(sizes, self.data)
+        return dict(pair for batch in batches for pair in map_parallel(choose, batch))
 
     @cached_property
     def _training(self) -> Snapshots:
@@ -120,7 +134,17 @@ def decoding_batches(
     function: Callable[[Any], Any], items: list[Any], data: Snapshots
 ) -> Iterator[list[Any]]:
     """The results of a function that fits decoders, as many at once as the budget holds."""
-    run = map if data.device.is_gpu else map_parallel
+    run = map if _for_decoders(data).is_gpu else map_parallel
+    for batch in _batches(items, data):
+        yield list(run(function, batch))
+
+
+def _batches(items: list[Any], data: Snapshots) -> list[list[Any]]:
     at_once = data.device.memory_limit // (4 * _DECODER_BYTES_A_SNAPSHOT * data.n)
-    for batch in spans(len(items), at_once):
-        yield list(run(function, items[batch]))
+    return [items[span] for span in spans(len(items), at_once)]
+
+
+def _for_decoders(data: Snapshots) -> Device:
+    """Small ones are fitted sooner side by side on the host's cores than in turn on a GPU."""
+    small = data.device.is_gpu and data.n <= _DECODED_ON_HOST
+    return select_device("cpu") if small else data.device
