@@ -4,7 +4,7 @@ import functools
 import math
 import numbers
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -65,13 +65,18 @@ class Device:
             )
 
 
-def select_device(device: str = "auto", memory_limit: float | None = None) -> Device:
+def select_device(
+    device: str = "auto", memory_limit: float | None = None, *, small: bool = False
+) -> Device:
+    """A `small` job is over on the CPU before a GPU has started, so "auto" leaves it there."""
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f'device must be "auto", "cpu" or "cuda", not {device!r}.')
     if memory_limit is not None and not (
         isinstance(memory_limit, numbers.Real) and 0 < memory_limit < math.inf
     ):
         raise InputError(f"memory_limit must be a positive number of bytes, not {memory_limit!r}.")
+    if small and device == "auto":
+        return replace(select_device("cpu", memory_limit), reason="the job is small")
     obstacle = "it was requested" if device == "cpu" else cuda.obstacle()
     if obstacle is None:
         free = cuda.free_memory() * _SHARE_OF_FREE_MEMORY

@@ -25,6 +25,7 @@ from gpu_dr.ops.spectral.eigen import signs_of
 
 # Takes coordinates, and which fitted snapshot each row is (or None); gives snapshots.
 Decoding = Callable[[np.ndarray, np.ndarray | None], Array]
+_SMALL_JOB, _TERMS_A_PAIR = 1e8, 1000  # in multiply-adds: a few milliseconds on the CPU
 
 
 class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
@@ -62,7 +63,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         stack = X.original if isinstance(X, Snapshots) else as_stack(X)
         check_not_empty(stack)
         checks.gap_settings(self.fill, self.min_valid)
-        device = X.device if isinstance(X, Snapshots) else self._device()
+        device = X.device if isinstance(X, Snapshots) else self._device(stack)
         self._check_settings(stack)
         self._check_memory(stack, device)
         try:
@@ -108,7 +109,8 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         z = checks.coordinates(coordinates, self.n_components_)
         if lazy:
             return self._lazy(z, None)
-        on_gpu, device = is_on_gpu(as_array(coordinates)), self._device()
+        on_gpu = is_on_gpu(as_array(coordinates))
+        device = select_device(self.device, self.memory_limit) if on_gpu else self._device()
         frame_bytes = self.n_features_in_ * np.dtype(self._dtype).itemsize
         holder = device if on_gpu else select_device("cpu")
         holder.require(len(z) * frame_bytes, "The decoded snapshots", "pass lazy=True")
@@ -230,7 +232,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """The mean snapshot, flat."""
 
     def _encode(self, stack: Stack) -> np.ndarray:
-        queries = self._in_space(stack, self._device())
+        queries = self._in_space(stack, self._device(stack))
         coordinates = self._encode_prepared(queries)
         queries.report_gaps()
         return coordinates
@@ -252,8 +254,15 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         stored = {name: getattr(self, _attribute(name)) for name in self._FORM}
         return {"settings": settings, "space": vars(self._space), **stored}
 
-    def _device(self) -> Device:
-        return select_device(self.device, self.memory_limit)
+    def _device(self, stack: Stack | None = None) -> Device:
+        """For work on `stack`, or else on the fitted snapshots."""
+        if stack is None:
+            n, p, elsewhere = len(self._coordinates), self.n_features_in_, self._on_gpu
+        else:
+            n, p = len(stack), stack.n_points
+            elsewhere = stack.source.on_gpu or stack.cluster is not None
+        small = n * n * (p + _TERMS_A_PAIR) < _SMALL_JOB and not elsewhere
+        return select_device(self.device, self.memory_limit, small=small)
 
     def _prepare(self, stack: Stack, device: Device) -> Snapshots:
         return Snapshots(

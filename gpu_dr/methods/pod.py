@@ -76,7 +76,8 @@ class POD(Reduction):
         checks.whole_number("n_components, for partial_fit,", self.n_components)
         if not self.__sklearn_is_fitted__():
             return self._learn(X, self._start_growing)
-        stack, device = as_stack(X), self._device()
+        stack = as_stack(X)
+        device = self._device(stack)
         checks.snapshot_shape(stack, self._space.shape, "POD")
         if len(stack) == 0:
             return self

@@ -37,6 +37,8 @@ _STATE_FORM = {
     "drift": dict,
 }
 
+_FEW_SAMPLES = 1000  # in all queries of a call
+
 
 class RegimeClassifier:
     """A library of flow regimes, learned from dense records and queried with sparse samples.
@@ -83,7 +85,7 @@ class RegimeClassifier:
         self.frequency_drift, self.gain_drift = frequency_drift, gain_drift
         self.offset_drift = offset_drift
         self.device, self.memory_limit = device, memory_limit
-        self._placed: tuple[tuple[Any, ...], Engine] | None = None
+        self._placed: tuple[tuple[Any, ...], dict[bool, Engine]] | None = None
 
     def fit(
         self, records: Mapping[Any, Any], dt: Any = None, sensor_names: Sequence[str] | None = None
@@ -141,13 +143,19 @@ class RegimeClassifier:
     @property
     def engine(self) -> Engine:
         """The library on its device, where it stays between calls."""
+        return self._engine(small=False)
+
+    def _engine(self, small: bool) -> Engine:
         self._check_fitted()
         place = self.device, self.memory_limit
         if self._placed is None or self._placed[0] != place:
+            self._placed = place, {}
+        engines, small = self._placed[1], small and self.device == "auto"
+        if small not in engines:
             sensors = Sensors(usable_points(self.runs_), self.sensor_names_)
-            device = select_device(*place)
-            self._placed = place, Engine(self.runs_, sensors, self.method_, self.drift_, device)
-        return self._placed[1]
+            device = select_device(*place, small=small)
+            engines[small] = Engine(self.runs_, sensors, self.method_, self.drift_, device)
+        return engines[small]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_placed": None}
@@ -164,7 +172,8 @@ class RegimeClassifier:
         """
         columns = as_columns(times, sensors, values)
         batch = [np.atleast_2d(column) for column in columns]
-        found = self.engine.classify(batch, as_noise(noise, len(batch[2])))
+        engine = self._engine(small=batch[2].size <= _FEW_SAMPLES)
+        found = engine.classify(batch, as_noise(noise, len(batch[2])))
         if is_on_gpu(values):
             moved = {n: beside(values, getattr(found, n)) for n in ("scores", "known", "noise")}
             found = replace(found, **moved)
@@ -180,7 +189,8 @@ class RegimeClassifier:
 
         `(len(at), ...)` for one query. A batch adds a first axis, and `at` may have it too.
         """
-        engine, columns = self.engine, as_columns(times, sensors, values)
+        engine = self._engine(small=True)  # the queries take turns
+        columns = as_columns(times, sensors, values)
         batch = [np.atleast_2d(column) for column in columns]
         check_clock(to_host(at), engine.shortest_period, "at")
         at, n_queries = np.atleast_1d(as_numbers(at, "at")), len(batch[2])
