@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# h5py and nvtx have no build for a later Python yet.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Python compiles the modules that it imports, which are few of those installed.
@@ -7,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 ANY_PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 # The first whose CuPy has NVIDIA's libraries: that of `make dev` has only what the simulator needs.
 USES_GPU := -c 'import cupy; float((cupy.eye(2) @ cupy.eye(2)).sum())' >/dev/null 2>&1
-GPU_PYTHON ?= $(shell $(BIN)/python $(USES_GPU) && echo $(BIN)/python || echo $(PYTHON))
+GPU_PYTHON ?= $(shell $(BIN)/python $(USES_GPU) && echo $(BIN)/python || echo python3)
 FOR_PYTHON ?= 3.12
 PACKAGES ?= imagecodecs natsort nvtx platformdirs typer
 

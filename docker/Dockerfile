@@ -2,14 +2,14 @@
 #   docker build -f docker/Dockerfile --target cpu -t gpu-dr:cpu .
 #   docker build -f docker/Dockerfile --target cuda -t gpu-dr:cuda [--build-arg RAPIDS=true] .
 
-FROM python:3.11-slim-bookworm AS wheel
+FROM python:3.14-slim-trixie AS wheel
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
 COPY kernels kernels
 COPY gpu_dr gpu_dr
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels .
 
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim-trixie AS base
 COPY --from=wheel /wheels /wheels
 # The caller's user has no account in the image, and needs a home for the compiled code.
 ENV HOME=/tmp

@@ -2,11 +2,11 @@
 
 import importlib
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any  # a NumPy or a CuPy array
+type Array = Any  # a NumPy or a CuPy array
 _LARGE_COPY = 2**20  # bytes: from here on, CuPy's own copies leave most of the link idle
 
 

@@ -5,7 +5,7 @@ import math
 import numbers
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from gpu_dr.backend.arrays import is_on_gpu
 from gpu_dr.backend.kernel_source import COMPILER_OPTIONS, Parameter, Variant, signatures
 from gpu_dr.errors import DeviceError
 
-Extent: TypeAlias = int | Sequence[int]
-Step = TypeVar("Step")
+type Extent = int | Sequence[int]
 MAX_GRID = (2**31 - 1, 65_535, 65_535)
 _MAX_BLOCK = (1024, 1024, 64)
 _SHARED_BYTES_WITHOUT_ASKING = 48 * 1024
@@ -57,7 +56,7 @@ def launch(
         kernel.function(grid, block, checked, shared_mem=int(shared_bytes))
 
 
-def paced(steps: Iterable[Step]) -> Iterator[Step]:
+def paced[Step](steps: Iterable[Step]) -> Iterator[Step]:
     """Keep a loop of launches one step ahead of the GPU, and no more.
 
     The GPU never idles, and the host never waits so long that it would miss Ctrl-C.

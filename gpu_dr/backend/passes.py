@@ -7,7 +7,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
@@ -16,7 +16,7 @@ from gpu_dr.backend.stages import Stage, stage
 from gpu_dr.backend.threads import map_ahead, on_one_core, single_threaded_blas, spans, thread_count
 from gpu_dr.errors import MemoryLimitError
 
-Axis: TypeAlias = Literal["frames", "points"]
+type Axis = Literal["frames", "points"]
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ def point_parts(n_frames: int, n_points: int, step: int) -> list[Part]:
     return [Part(slice(0, n_frames), span, "points") for span in spans(n_points, step)]
 
 
-Reader: TypeAlias = Callable[[slice, slice], Array]
-BlockFunction: TypeAlias = Callable[[Array, Part], Any]
-_Results: TypeAlias = Generator[tuple[Part, int, Any], None, None]
+type Reader = Callable[[slice, slice], Array]
+type BlockFunction = Callable[[Array, Part], Any]
+type _Results = Generator[tuple[Part, int, Any], None, None]
 
 
 def blocks_in_flight() -> int:

@@ -8,13 +8,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _MOST_THREADS = 1024  # started only as they are needed
 _thread = threading.local()
 scratch = threading.local()  # what a worker keeps here is dropped when its job ends
@@ -45,7 +43,7 @@ def _joining(as_worker: bool = True) -> Callable[[], None]:
     return join
 
 
-def with_all_cores(function: Callable[[], Result]) -> Result:
+def with_all_cores[Result](function: Callable[[], Result]) -> Result:
     """For a worker that the others wait for, and that may therefore use their cores."""
     with ThreadPoolExecutor(1, initializer=_joining(as_worker=False)) as fresh:
         return fresh.submit(function).result()
@@ -68,7 +66,7 @@ def on_one_core() -> Iterator[None]:
         _thread.is_worker = before
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
 ) -> Iterator[Result]:
     """Results in order, computed on threads at most `workers + 1` items ahead of the consumer."""
@@ -86,7 +84,9 @@ def map_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def map_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def map_parallel[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     """All results in order, one item to a core at a time."""
     items = list(items)
     workers = min(thread_count(), len(items))
@@ -121,7 +121,7 @@ def map_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     return results
 
 
-def _first_of(waiting: deque[Item]) -> Item | None:
+def _first_of[Item](waiting: deque[Item]) -> Item | None:
     try:
         return waiting.popleft()
     except IndexError:

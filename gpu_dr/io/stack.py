@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from gpu_dr.errors import DeviceError, InputError
 from gpu_dr.io.memory_map import MemoryMapSource, map_behind
 from gpu_dr.io.source import ArraySource, ChosenFrames, Source
 
-Kind: TypeAlias = Literal["images", "pairs", "fields", "rows"]
+type Kind = Literal["images", "pairs", "fields", "rows"]
+KINDS = get_args(Kind.__value__)
 _READ_BLOCK_BYTES = 2**24
 _STREAM_BLOCK_BYTES = 2**22  # stays in the cache, where small reads cost nothing extra
 _DLPACK_CUDA = (2, 13)  # device and managed memory

@@ -164,7 +164,8 @@ def prepare(
         )
     rows = np.arange(len(valid))[:, None]
     order = np.argsort(np.where(valid, times, np.inf), axis=1, kind="stable")
-    times, indices, values, valid = (a[rows, order] for a in (times, indices, values, valid))
+    times, indices = times[rows, order], indices[rows, order]
+    values, valid = values[rows, order], valid[rows, order]
     origin = (times[:, 0] + times[rows[:, 0], counts - 1]) / 2
     times, values = np.where(valid, times - origin[:, None], 0), np.where(valid, values, 0)
     return Samples(times, indices, values, valid, origin, noise)

@@ -96,7 +96,8 @@ def test_a_long_search_is_cut_into_launches(simulated, monkeypatch):
     monkeypatch.setattr(relaxation, "_NODES_A_LAUNCH", 1)
     graph = neighbour_graph(np.random.default_rng(0).random((140, 2)))
     found = path_lengths(graph, select_device("cuda"), np.float64)
-    assert simulated.launched["relax"] == 3 and simulated.counts["event_waits"] == 2
+    # Two blocks at a time: for eight landmarks, and then for five groups of sources.
+    assert simulated.launched["relax"] == 4 + 3 and simulated.counts["event_waits"] == 3 + 2
     assert_allclose(found.get(), csgraph.dijkstra(graph), rtol=1e-14)
 
 
@@ -105,7 +106,7 @@ def test_no_synchronisation_between_steps(simulated):
     simulated.counts.clear()
     for method in ("dijkstra", "floyd"):
         path_lengths(graph + graph.T, device, np.float32, method=method)
-    assert simulated.counts["launches"] and not simulated.counts["waits"]
+    assert simulated.counts["launches"] and simulated.counts["waits"] == 1  # for the landmarks
 
 
 @pytest.mark.parametrize(

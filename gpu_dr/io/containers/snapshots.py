@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import permutations
-from typing import get_args
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from gpu_dr.io.containers.catalog import Catalog, Entry
 from gpu_dr.io.containers.choice import choose
 from gpu_dr.io.containers.coordinates import TIME_NAMES, Grid, grid_beside, time_step, times_beside
 from gpu_dr.io.containers.packed import decoded
-from gpu_dr.io.stack import Kind, Metadata, Stack, kind_of
+from gpu_dr.io.stack import KINDS, Kind, Metadata, Stack, kind_of
 
 _AXES_OF_KIND = {"images": 3, "pairs": 4, "fields": 4}
 
@@ -60,7 +59,7 @@ def _stated_time_axis(catalog: Catalog, name: str, time_axis: int | str | None) 
     dims = [dim.lower() for dim in entry.dims or ()]
     if time_axis is None:
         named = next((dims.index(word) for word in TIME_NAMES if word in dims), None)
-        noted = catalog.fact(name, "kind") in get_args(Kind)  # by Stack.save, which puts time first
+        noted = catalog.fact(name, "kind") in KINDS  # by Stack.save, which puts time first
         unnamed = not dims or not dims[0]
         return 0 if named is None and noted and unnamed else named
     n_axes = len(entry.shape)
@@ -119,7 +118,7 @@ def _likely_time_axis(
 def _kind(catalog: Catalog, name: str, n_axes: int, n_arrays: int) -> Kind:
     n_axes += n_arrays > 1
     noted = catalog.fact(name, "kind")
-    if noted in get_args(Kind) and _AXES_OF_KIND.get(noted, n_axes) == n_axes:
+    if noted in KINDS and _AXES_OF_KIND.get(noted, n_axes) == n_axes:
         return noted
     return "rows" if n_arrays > 1 and n_axes == 3 else kind_of((1,) * n_axes)
 

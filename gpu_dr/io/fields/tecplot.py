@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from gpu_dr.io.fields.field import Field, NotAFieldError
 from gpu_dr.io.fields.tecplot_header import Zones, zones_of
 from gpu_dr.io.limits import check_piece
 from gpu_dr.io.spacing import even_step, usable_step
-from gpu_dr.io.stack import Kind, Metadata
+from gpu_dr.io.stack import KINDS, Metadata
 from gpu_dr.io.tables.table import read_delimited, to_text
 from gpu_dr.io.tables.table_layout import NUMBER
 
@@ -141,7 +140,7 @@ def _as_saved(columns: dict[int, np.ndarray], zones: Zones) -> Field:
     noted = zones.notes
     shape = tuple(int(length) for length in noted["SNAPSHOTSHAPE"].split())
     x, y, *planes = columns.values()
-    if noted["KIND"] not in get_args(Kind):
+    if noted["KIND"] not in KINDS:
         raise ValueError("its kind of snapshot is unknown")
     on_grid = noted["GRID"] == "physical"
     metadata = Metadata(

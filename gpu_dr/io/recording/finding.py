@@ -6,14 +6,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Set
 from pathlib import Path
-from typing import TypeAlias
 
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.recording.formats import family_of, suffix_of, unknown_format
 from gpu_dr.io.recording.naming import NUMBER, gaps_in, natural_order, series_in, some_names
 
-PathName: TypeAlias = str | os.PathLike[str]
-Paths: TypeAlias = PathName | Iterable[PathName]
+type PathName = str | os.PathLike[str]
+type Paths = PathName | Iterable[PathName]
 _AS_A_LIST = "To choose the files yourself, pass a list to load()."
 
 

@@ -4,14 +4,14 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from gpu_dr.errors import InputError
 from gpu_dr.io import containers, images
 from gpu_dr.io.recording.views import Reshaped
 from gpu_dr.io.stack import Stack, kind_of
 
-Family: TypeAlias = Literal["images", "fields", "containers", "set"]
+type Family = Literal["images", "fields", "containers", "set"]
 _SAME_FORMAT = {".tiff": ".tif", ".jpeg": ".jpg", ".hdf5": ".h5"}
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from gpu_dr.io.recording.views import ChosenPoints, Reshaped, Weighted
 from gpu_dr.io.source import WrappingSource
 from gpu_dr.io.stack import Stack
 
-Frames: TypeAlias = slice | str | Sequence[int] | np.ndarray
-Crop: TypeAlias = str | Sequence[slice | tuple[int, int]]
-Mask: TypeAlias = str | os.PathLike[str] | np.ndarray
+type Frames = slice | str | Sequence[int] | np.ndarray
+type Crop = str | Sequence[slice | tuple[int, int]]
+type Mask = str | os.PathLike[str] | np.ndarray
 
 
 def with_components(stack: Stack, components: str | Sequence[str]) -> Stack:

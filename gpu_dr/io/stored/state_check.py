@@ -12,11 +12,11 @@ A form says what a value may be:
 
 import math
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from gpu_dr.io.stack import Kind, Metadata
+from gpu_dr.io.stack import KINDS, Metadata
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def check_metadata(metadata: Metadata, shape: tuple[int, ...] | None = None) -> 
     """With the `shape` of a snapshot, the grid must also fit that."""
     grid = {"x": (None, Numbers("iuf", "nx")), "y": (None, Numbers("iuf", "ny"))}
     texts = {"components": (None, [str]), "units": (None, str), "length_units": (None, str)}
-    form = {"kind": set(get_args(Kind)), "dt": (None, float), **grid, **texts}
+    form = {"kind": set(KINDS), "dt": (None, float), **grid, **texts}
     lengths = {}
     if shape is not None and metadata.kind != "rows":
         require(len(shape) >= 2, "kind")

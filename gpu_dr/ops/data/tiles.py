@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gpu_dr.ops.data.staging import GPU_BLOCK_BYTES, block_bytes, cut
 from gpu_dr.ops.products.short_sums import LONGEST_SUM
 
 # Takes a tile and the frames and points that it covers; gives one array an output.
-TileFunction: TypeAlias = Callable[[Array, slice, slice], Sequence[Array]]
+type TileFunction = Callable[[Array, slice, slice], Sequence[Array]]
 
 _CACHE_TILE_BYTES = 2**19
 _LONGEST_TILE = 2**14

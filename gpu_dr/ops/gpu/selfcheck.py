@@ -5,7 +5,7 @@ Sizes leave partial blocks. No answer comes from a compiled twin, so none waits 
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -27,7 +27,7 @@ from gpu_dr.ops.search.local_weights import barycentre_weights, combine_rows
 from gpu_dr.ops.search.topk import smallest_k
 
 # Takes the GPU and 45 random rows of 300; gives what the GPU found, and what the CPU did.
-Check: TypeAlias = Callable[[Device, np.ndarray], tuple[Array, np.ndarray]]
+type Check = Callable[[Device, np.ndarray], tuple[Array, np.ndarray]]
 _TOLERANCES = {"float32": 2e-5, "float64": 1e-9}  # as a share of the largest value
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -131,7 +130,7 @@ class Coordinates:
         return self._index.nearest(_weighted_rows(queries, rows), m)
 
 
-Search: TypeAlias = FullProducts | Projections | Coordinates
+type Search = FullProducts | Projections | Coordinates
 
 
 def _weighted_rows(data: Snapshots, rows: slice | np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -16,7 +16,7 @@ from gpu_dr.ops.products.lower_bands import LowerBands
 from gpu_dr.ops.products.thin_products import times_transposed
 
 # Takes float64 rows (b, n), and gives each multiplied by the matrix, in float64.
-Operator: TypeAlias = Callable[[Array], Array]
+type Operator = Callable[[Array], Array]
 _LARGEST_DENSE_ON_GPU = 20_000
 _NARROW = 16
 _BYTES_A_BASIS_ENTRY, _BYTES_A_BLOCK_ENTRY = 20, 56  # a step makes several copies of its block

@@ -63,7 +63,8 @@ def _through_shifted_square(matrix: sparse.csr_array, k: int, host: Device) -> E
     n = matrix.shape[0]
     square = sparse.csr_array(matrix.T @ matrix + 1e-12 * sparse.eye_array(n))
     solve = solver(square, fill_of(square), host)
-    block, earlier = np.random.default_rng(0).standard_normal((2 * block_size(k), n)), np.inf
+    block = np.random.default_rng(0).standard_normal((2 * block_size(k), n))
+    earlier = np.full(k, np.inf)
     with stage("eigenvectors") as running, single_threaded_blas():
         for running.done in range(_MOST_STEPS):
             pairs = _refined(matrix, _orthonormal_without_constant(block))

@@ -1,7 +1,7 @@
 """Solving with a sparse matrix by its LU factors, and guessing what those will cost."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -15,7 +15,7 @@ from gpu_dr.backend.threads import thread_count
 from gpu_dr.ops import twins
 
 # Takes right-hand sides as rows, and whether to solve with the transposed matrix.
-Solver: TypeAlias = Callable[[np.ndarray, bool], np.ndarray]
+type Solver = Callable[[np.ndarray, bool], np.ndarray]
 _SECONDS_SAVED_AN_ENTRY = 1e-7  # of the factors, by the twin, over a whole iteration
 _FULL_FILL = 8  # from this `fill_of`, one core factors a dense copy as fast
 _LEAST_ENVELOPE = 0.03  # thinner ones come from curves and sheets, whose factors stay far sparser

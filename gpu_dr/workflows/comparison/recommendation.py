@@ -1,11 +1,11 @@
 """The choice that the held-out errors support, in words."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from gpu_dr.backend.memory import format_bytes
 from gpu_dr.workflows.comparison.settings import Variant
 
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 
 CAVEAT = (
     "Residual variance is measured against Isomap's own geodesics, so it favours Isomap. "

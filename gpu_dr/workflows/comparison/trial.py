@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -42,7 +42,7 @@ class Score:
     decoder: Decoder  # settled, and not fitted
 
 
-Scores: TypeAlias = dict[int, Score]  # by size
+type Scores = dict[int, Score]  # by size
 
 
 class Trial:
