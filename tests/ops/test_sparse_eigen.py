@@ -25,16 +25,18 @@ def assert_smallest_pairs(matrix, k):
     assert_allclose(pairs.vectors.sum(axis=1), 0, atol=1e-7)
 
 
-@pytest.fixture(params=["SuperLU", "lanes", "dense", "filter, else factor"])
+@pytest.fixture(params=["SuperLU", "lanes", "dense", "filter, else factor", "SciPy's filter"])
 def way(request, monkeypatch):
-    allowed = {"lanes": "sparse_solve", "filter, else factor": "chebyshev"}.get(request.param)
+    allowed = {"lanes": "sparse_solve", "filter, else factor": "sparse_product"}.get(request.param)
     monkeypatch.setattr(
         twins,
         "twin",
-        lambda name, _: name == allowed and importlib.import_module(f"gpu_dr.ops.cpu.{name}"),
+        lambda name, *_: name == allowed and importlib.import_module(f"gpu_dr.ops.cpu.{name}"),
     )
     monkeypatch.setattr(sparse_eigen, "fill_of", lambda _: 2 if request.param == "dense" else 1)
     monkeypatch.setattr(sparse_eigen, "_SECONDS_TO_FACTOR", 1e-9)
+    worth = 0 if request.param == "SciPy's filter" else np.inf
+    monkeypatch.setattr(sparse_eigen, "_SECONDS_WORTH_A_TRY", worth)
     return request.param
 
 

@@ -9,6 +9,7 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import single_threaded_blas
 from gpu_dr.errors import ConvergenceError
 from gpu_dr.ops import twins
+from gpu_dr.ops.spectral.chebyshev import Damper
 from gpu_dr.ops.spectral.eigen import (
     Eigenpairs,
     block_size,
@@ -16,11 +17,16 @@ from gpu_dr.ops.spectral.eigen import (
     dense_eigenpairs,
     krylov_eigenpairs,
 )
-from gpu_dr.ops.spectral.sparse_factors import fill_of, positive_definite_solver, solver
+from gpu_dr.ops.spectral.sparse_factors import (
+    fill_of,
+    positive_definite_solver,
+    solver,
+)
 
 _EPS = float(np.finfo(np.float64).eps)
 _SECONDS_TO_FACTOR = 3e-11  # a dense matrix and iterate with it, over n³
 _SECONDS_A_TERM = 2e-10  # of a product with the square, for each entry and vector
+_SECONDS_WORTH_A_TRY = 0.5
 _HIGHEST_DEGREE = 300
 _MOST_STEPS = 500
 
@@ -33,7 +39,7 @@ def smallest_singular_pairs(matrix: sparse.csr_array, k: int, host: Device) -> E
         lifted = square + 2 * np.abs(square).sum(axis=1).max() / n
         return _refined(matrix, dense_eigenpairs(-lifted, min(k + 1, n - 1)).vectors).first(k)
     fill = fill_of(matrix)
-    if pairs := _by_filtering(matrix, k, min(fill, 1) * _SECONDS_TO_FACTOR * n**3):
+    if pairs := _by_filtering(matrix, k, min(fill, 1) * _SECONDS_TO_FACTOR * n**3, host):
         return pairs
     try:
         pairs = _refined(matrix, _through_own_factors(matrix, k + 1, fill, host)).first(k)
@@ -75,19 +81,23 @@ def _through_shifted_square(matrix: sparse.csr_array, k: int, host: Device) -> E
     raise ConvergenceError(f"The {k} smallest eigenvectors did not converge. Raise n_neighbors.")
 
 
-def _by_filtering(matrix: sparse.csr_array, k: int, seconds: float) -> Eigenpairs | None:
+def _by_filtering(
+    matrix: sparse.csr_array, k: int, seconds: float, host: Device
+) -> Eigenpairs | None:
     """Subspace iteration with Chebyshev polynomials; None once it is set to exceed `seconds`.
 
     Graphs in many dimensions have dense factors, but also the wide gaps that this needs.
     """
-    if not (seconds and (compiled := twins.twin("chebyshev", seconds))):
+    compiled = seconds and twins.twin("sparse_product", seconds, host)
+    if not (compiled or seconds > _SECONDS_WORTH_A_TRY):
         return None
+    damp = Damper(matrix, compiled)
     n, random = matrix.shape[0], np.random.default_rng(0)
     square = LinearOperator((n, n), lambda x: matrix.T @ (matrix @ x), dtype=np.float64)
     top = 1.01 * eigsh(square, 1, v0=random.standard_normal(n), tol=1e-3)[0][0]
-    width = -(-block_size(k + 1) // compiled.LANES) * compiled.LANES
+    width = -(-block_size(k + 1) // damp.lanes) * damp.lanes
     most_products = seconds / (_SECONDS_A_TERM * matrix.nnz * width)
-    damp, block = compiled.Damper(matrix), random.standard_normal((width, n))
+    block = random.standard_normal((width, n))
     with stage("eigenvectors") as running, single_threaded_blas():
         while True:
             pairs = _refined(matrix, _orthonormal_without_constant(block))
