@@ -5,6 +5,7 @@ from .api.load import load as load
 from .api.models import load_model as load_model
 from .api.profiling import Profile as Profile
 from .api.profiling import profile as profile
+from .api.validate import validate as validate
 from .errors import GpuDrError as GpuDrError
 from .errors import GpuDrWarning as GpuDrWarning
 from .io.distributed import distribute as distribute

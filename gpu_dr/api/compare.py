@@ -3,8 +3,11 @@
 import os
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.profiling_timeline import timing_stages
@@ -14,15 +17,18 @@ from gpu_dr.io.output import watch_inputs
 from gpu_dr.io.stack import Stack, as_stack
 from gpu_dr.methods import checks
 from gpu_dr.methods.decoders.base import Decoder
+from gpu_dr.ops.data.preparation import without_lost_frames
 from gpu_dr.ops.data.snapshots import Snapshots, check_not_empty
 from gpu_dr.workflows.comparison.findings import Findings
 from gpu_dr.workflows.comparison.frequencies import main_frequencies
-from gpu_dr.workflows.comparison.portrait import portray
+from gpu_dr.workflows.comparison.portrait import Times, portray
 from gpu_dr.workflows.comparison.probes import nearest_points
 from gpu_dr.workflows.comparison.recommendation import recommended
 from gpu_dr.workflows.comparison.series import series_for, speed_series
 from gpu_dr.workflows.comparison.settings import Settings, one_or_several
 from gpu_dr.workflows.comparison.sweep import Sweep
+
+_FIRST_SIZES = range(1, 11)
 
 
 class Comparison(Findings):
@@ -65,7 +71,7 @@ class Comparison(Findings):
 
 def compare(
     snapshots: Any,
-    n_components: int | Iterable[int] = range(1, 11),
+    n_components: int | Iterable[int] | None = None,
     methods: str | Iterable[str] = ("pod", "kpca", "isomap", "lle"),
     *,
     n_neighbors: int | Iterable[int] = 10,
@@ -83,6 +89,7 @@ def compare(
     weights: Any = None,
     fill: str = "interpolate",
     min_valid: float = 0.5,
+    outliers: str = "auto",
     device: str = "auto",
     memory_limit: float | None = None,
 ) -> Comparison:
@@ -90,7 +97,8 @@ def compare(
 
     Args:
         snapshots: An array, memory map, CuPy array or `Stack`, in order of time.
-        n_components: The sizes to try.
+        n_components: The sizes to try. By default 1 to 10; and if the error still falls there,
+            POD goes on until it levels off.
         methods: Any of "pod", "mds", "kpca", "isomap" and "lle".
         n_neighbors: One or several, for Isomap and LLE. The first also gives the geodesics
             against which every residual variance is measured.
@@ -107,18 +115,18 @@ def compare(
         length: With `speed`, gives Strouhal numbers: frequency times length over speed.
         speed: One value, or one a snapshot.
 
-    `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
+    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
     """
     stack, chosen = as_stack(snapshots), select_device(device, memory_limit)
     settings = Settings(
-        one_or_several("n_components", n_components),
+        one_or_several("n_components", _FIRST_SIZES if n_components is None else n_components),
         one_or_several("methods", methods),
         one_or_several("n_neighbors", n_neighbors),
         one_or_several("kernel_floor", kernel_floor),
         *(n_landmarks, decoder, held_out, gap),
     )
     check_not_empty(stack)
-    checks.gap_settings(fill, min_valid)
+    checks.repair_settings(fill, min_valid, outliers)
     settings.check(stack, chosen)
     if shown is not None and shown not in settings.n_components:
         raise InputError(f"shown={shown!r} is not among the sizes that are tried. Choose one.")
@@ -128,29 +136,40 @@ def compare(
     files = list(stack.source.files())
     verify_files = watch_inputs(files)
 
-    with timing_stages() as timeline:
+    repairs = {"weights": weights, "fill": fill, "min_valid": min_valid}
+
+    def sweep_of(kept: Stack) -> tuple[Sweep, list[dict[str, Any]]]:
+        settings.check(kept, chosen)
         with stage("read and prepare"):
-            data = Snapshots(stack, chosen, weights=weights, fill=fill, min_valid=min_valid)
-        sweep = Sweep(data, settings)
-        rows = sweep.run()
+            data = Snapshots(kept, chosen, outliers=outliers, drops_lost=True, **repairs)
+        sweep = Sweep(data, settings, partial(Snapshots, device=chosen, **repairs))
+        return sweep, sweep.run(goes_on=n_components is None)
+
+    with timing_stages() as timeline:
+        (sweep, rows), lost = without_lost_frames(sweep_of, stack)
+        times = Times(np.delete(np.arange(len(stack)), lost), stack)
+        if len(lost):
+            sweep.notes.append(f"{len(lost):,} snapshots are lost to gaps, and take no part.")
         shown = shown or recommended(rows)["n_components"]
         with stage("modes, snapshots and spectra"):
-            portrait = portray(sweep, rows, shown, points)
+            portrait = portray(sweep, rows, shown, points, times)
             frequencies = [
                 {"method": method} | row
                 for method, view in portrait.views.items()
-                for row in main_frequencies(view.embedding, stack.dt, length, speeds)
+                for row in main_frequencies(
+                    times.bridged(view.embedding[times.kept]), stack.dt, length, speeds
+                )
             ]
     verify_files()
     given = {"shown": shown, "probes": probes, "length": length, "speed": speed}
-    given |= {"weights": weights, "fill": fill, "min_valid": min_valid}
+    given |= repairs | {"outliers": outliers}
     return Comparison(
         rows=rows,
         frequencies=frequencies,
-        train=sweep.held_out.fold.train,
-        test=sweep.held_out.fold.test,
+        train=times.kept[sweep.held_out.fold.train],
+        test=times.kept[sweep.held_out.fold.test],
         notes=sweep.notes,
-        settings=vars(settings) | {"gap": settings.gap_for(len(stack))} | given,
+        settings=vars(settings) | {"gap": settings.gap_for(len(times.kept))} | given,
         seconds=timeline.seconds(),
         portrait=portrait,
         description=_described(stack),

@@ -10,8 +10,11 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.io.recording.pairs import PAIRINGS
 from gpu_dr.io.stack import Stack
 from gpu_dr.methods.memory import memory_needed
+from gpu_dr.ops.data.median_test import local_medians
+from gpu_dr.ops.data.screening import may_hold_vectors, noise_floor
+from gpu_dr.ops.data.spurious import THRESHOLD
 
-_SAMPLE_BYTES = 2**28
+_SAMPLE_BYTES, _TESTED_BYTES = 2**28, 2**23
 
 
 def describe(stack: Stack, *, full: bool = False) -> dict[str, str]:
@@ -26,6 +29,7 @@ def describe(stack: Stack, *, full: bool = False) -> dict[str, str]:
         "Type": str(stack.dtype),
         "Components": ", ".join(facts.components or ()),
         **_values(stack, 1 if full else math.ceil(stack.nbytes / _SAMPLE_BYTES)),
+        "Suspect": _suspect(stack),
         "Units": facts.units or ("counts" if _holds_counts(stack) else "not stated"),
         "x": _axis(facts.x, facts.length_units),
         "y": _axis(facts.y, facts.length_units),
@@ -61,6 +65,22 @@ def _values(stack: Stack, step: int) -> dict[str, str]:
     things = "vectors" if stack.kind == "fields" else "values"
     share = f"{invalid / max(1, total):.2%} of the {things} ({invalid:,} of {total:,})"
     return {"Range": extent + scope, "Invalid": share + scope}
+
+
+def _suspect(stack: Stack) -> str:
+    if not (may_hold_vectors(stack) and len(stack)):
+        return ""
+    sample = stack[:: math.ceil(stack.nbytes / _TESTED_BYTES)]
+    floor, failed, valid = noise_floor(sample), np.zeros(2, np.int64), 0
+    for _, block in sample.blocks():
+        found = local_medians(block)
+        failed += [found.fails(threshold, floor).sum() for threshold in (THRESHOLD, 2)]
+        valid += np.isfinite(block).all(axis=1).sum()
+    clear, customary = failed / max(valid, 1)
+    return (
+        f"{clear:.2%} of the valid vectors fail the median test by far, and {customary:.2%} at "
+        f"the threshold of --validate (in {len(sample):,} snapshots)"
+    )
 
 
 def _axis(values: np.ndarray | None, units: str | None) -> str:

@@ -13,6 +13,7 @@ from gpu_dr.backend import cuda
 from gpu_dr.errors import DeviceError, InputError
 
 _PATIENCE_SECONDS = 30
+_USUAL_MEMORY = 2**33  # of a worker that has no limit
 _TASKS_A_THREAD = 4
 _SENT_WITH_EACH_TASK = 2**18  # bytes
 
@@ -34,6 +35,11 @@ class Cluster:
     def threads(self) -> int:
         """Of the workers that there are now, as a queue may start more at any time."""
         return max(1, sum(self.client.nthreads().values()))
+
+    def each_can_hold(self, n_bytes: float) -> bool:
+        """Whether every worker has room for this, beside its share of the data."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        return all(n_bytes <= (worker["memory_limit"] or _USUAL_MEMORY) / 8 for worker in workers)
 
     @property
     def is_open(self) -> bool:

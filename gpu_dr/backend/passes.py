@@ -13,7 +13,15 @@ from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.memory import free_host_memory
 from gpu_dr.backend.stages import Stage, stage
-from gpu_dr.backend.threads import map_ahead, on_one_core, single_threaded_blas, spans, thread_count
+from gpu_dr.backend.threads import (
+    core_count,
+    is_worker,
+    map_ahead,
+    on_one_core,
+    single_threaded_blas,
+    spans,
+    thread_count,
+)
 from gpu_dr.errors import MemoryLimitError
 
 type Axis = Literal["frames", "points"]
@@ -59,8 +67,8 @@ type _Results = Generator[tuple[Part, int, Any], None, None]
 
 
 def blocks_in_flight() -> int:
-    """How many blocks, or results, a pass holds at once."""
-    return thread_count() + 2
+    """How many blocks, or results, a pass holds at once. Other workers run passes of their own."""
+    return 3 * (core_count() + 1) if is_worker() else core_count() + 2
 
 
 def map_reduce(

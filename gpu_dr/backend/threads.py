@@ -19,9 +19,16 @@ scratch = threading.local()  # what a worker keeps here is dropped when its job 
 
 
 def thread_count() -> int:
-    """Cores to use: `GPU_DR_THREADS`, else all that are ours. One inside a worker thread."""
-    if getattr(_thread, "is_worker", False):
-        return 1
+    """Cores to use: one inside a worker thread, and otherwise all."""
+    return 1 if is_worker() else core_count()
+
+
+def is_worker() -> bool:
+    return getattr(_thread, "is_worker", False)
+
+
+def core_count() -> int:
+    """`GPU_DR_THREADS`, else all that are ours."""
     if requested := os.environ.get("GPU_DR_THREADS"):
         return max(1, int(requested))
     process = psutil.Process()
@@ -58,7 +65,7 @@ def _standing_pool(process: int) -> ThreadPoolExecutor:
 @contextmanager
 def on_one_core() -> Iterator[None]:
     """For work on a thread that is not our own, while the other cores are busy."""
-    before, _thread.is_worker = getattr(_thread, "is_worker", False), True
+    before, _thread.is_worker = is_worker(), True
     try:
         with single_threaded_blas():
             yield

@@ -67,6 +67,8 @@ def _fit(model: Reduction, stack: Stack) -> np.ndarray:
         f"{stack.n_points:,} values took {time.perf_counter() - start:.2f} s."
     )
     print("Eigenvalues:", ", ".join(f"{value:.6g}" for value in to_host(model.eigenvalues_)[:10]))
+    if model.landmark_error_ is not None:
+        print(f"Estimated angle to the exact coordinates: {model.landmark_error_:.1f} degrees")
     return z
 
 

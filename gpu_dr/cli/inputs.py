@@ -24,6 +24,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "mask": (Path, "An image that is white at the points to leave out."),
     "crop": (str, "Rows, then columns: 100:400,0:640."),
     "frames": (str, "The snapshots to use: 0:200, or 0:200:2."),
+    "validate": (bool, "Make gaps of the vectors that fail the normalised median test."),
     "scheduler": (str, "Address of a Dask scheduler whose workers read and process the files."),
 }
 
@@ -62,12 +63,16 @@ def _with_load_options(
     return run
 
 
-def _load(inputs: Any, scheduler: str | None, **options: Any) -> Any:
+def _load(inputs: Any, scheduler: str | None, validate: bool, **options: Any) -> Any:
     from gpu_dr.api.load import load
 
     logging.getLogger("tifffile").disabled = True  # what bears on the pixels becomes our own error
     # As a set, the files that a shell expands are sorted and sifted like those of a quoted glob.
     stack = load(set(inputs) if isinstance(inputs, list) else inputs, **options)
+    if validate:
+        from gpu_dr.api.validate import validate as validated
+
+        stack = validated(stack)
     if scheduler is None:
         return stack
     from gpu_dr.io.distributed import distribute

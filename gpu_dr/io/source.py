@@ -27,6 +27,9 @@ class Source(ABC):
     cheap_points = False  # a range of points costs only its share of a whole frame
     in_memory = False  # reading again costs no decoding and no disk
     on_gpu = False
+    bytes_to_travel = 0  # what a Dask worker must hold to read it, beyond the block
+    reads_in_passes = False  # each read is a pass on all cores, so reads should be few and in turn
+    memory_limit: float = math.inf  # of the job that computes it, which binds its readers too
     _cluster: Cluster | None = None
 
     @property
@@ -140,6 +143,8 @@ class WrappingSource(Source):
         self.shape, self.dtype = inner.shape, inner.dtype
         self.cheap_points, self.in_memory = inner.cheap_points, inner.in_memory
         self.on_gpu, self._cluster = inner.on_gpu, inner.cluster
+        self.bytes_to_travel = inner.bytes_to_travel
+        self.memory_limit, self.reads_in_passes = inner.memory_limit, inner.reads_in_passes
 
     def origin(self) -> Origin | None:
         return self.inner.origin()

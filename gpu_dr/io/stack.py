@@ -1,7 +1,7 @@
 """The lazy stack of snapshots that every part of the package takes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -10,6 +10,7 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, is_on_gpu, to_host
 from gpu_dr.backend.cluster import Cluster
 from gpu_dr.backend.device import select_device
+from gpu_dr.backend.passes import blocks_in_flight
 from gpu_dr.backend.threads import map_ahead, spans
 from gpu_dr.errors import DeviceError, InputError
 from gpu_dr.io.memory_map import MemoryMapSource, map_behind
@@ -19,6 +20,7 @@ type Kind = Literal["images", "pairs", "fields", "rows"]
 KINDS = get_args(Kind.__value__)
 _READ_BLOCK_BYTES = 2**24
 _STREAM_BLOCK_BYTES = 2**22  # stays in the cache, where small reads cost nothing extra
+_PASS_BLOCK_BYTES = 2**28
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 
 
@@ -119,9 +121,19 @@ class Stack:
     def blocks(self, block_bytes: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """Consecutive blocks of whole snapshots on the host, read ahead on threads."""
         default = _STREAM_BLOCK_BYTES if self.source.cheap_points else _READ_BLOCK_BYTES
-        parts = self._spans(default if block_bytes is None else block_bytes)
-        for frames, block in zip(parts, map_ahead(self.read, parts), strict=True):
+        parts = self._spans(self.affordable(default) if block_bytes is None else block_bytes)
+        for frames, block in zip(parts, self._over(self.read, parts), strict=True):
             yield frames, to_host(block).reshape(len(block), *self.shape[1:])
+
+    def affordable(self, block_bytes: int) -> int:
+        """Or less, where the blocks that are read ahead would crowd the source's memory limit."""
+        if self.source.reads_in_passes:
+            return int(min(_PASS_BLOCK_BYTES, self.source.memory_limit / 8))
+        return int(min(block_bytes, self.source.memory_limit / (8 * blocks_in_flight())))
+
+    def _over(self, read: Callable[[slice], Any], parts: list[slice]) -> Iterator[Any]:
+        in_turn = self.source.reads_in_passes or len(parts) == 1
+        return map(read, parts) if in_turn else map_ahead(read, parts)
 
     def _spans(self, block_bytes: int) -> list[slice]:
         return spans(len(self), block_bytes // max(1, self.n_points * self.dtype.itemsize))
@@ -154,8 +166,8 @@ class Stack:
             frames = np.arange(span.start, span.stop)
             self.source.read_into(whole[span], frames, slice(0, self.n_points))
 
-        parts = self._spans(_READ_BLOCK_BYTES)
-        list(map_ahead(fill, parts) if len(parts) > 1 else map(fill, parts))
+        parts = self._spans(self.affordable(_READ_BLOCK_BYTES))
+        list(self._over(fill, parts))
         return whole.reshape(self.shape).astype(dtype or self.dtype, copy=False)
 
     def to_xarray(self) -> Any:

@@ -15,9 +15,11 @@ from gpu_dr.backend.arrays import Array, as_given, copy_into, is_on_gpu, to_host
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
+from gpu_dr.errors import warn
 from gpu_dr.io.source import ComputedSource, Source
 from gpu_dr.io.stack import Metadata, Stack, as_array, as_stack
 from gpu_dr.methods import checks, stored_form
+from gpu_dr.ops.data.preparation import report_lost, without_lost_frames
 from gpu_dr.ops.data.snapshots import Snapshots, check_not_empty
 from gpu_dr.ops.data.space import Space
 from gpu_dr.ops.data.staging import block_bytes
@@ -25,6 +27,7 @@ from gpu_dr.ops.spectral.eigen import signs_of
 
 # Takes coordinates, and which fitted snapshot each row is (or None); gives snapshots.
 Decoding = Callable[[np.ndarray, np.ndarray | None], Array]
+_PUBLIC = ("n_filled", "n_outliers", "lost", "approximate", "gamma", "landmark_error")
 _SMALL_JOB, _TERMS_A_PAIR = 1e8, 1000  # in multiply-adds: a few milliseconds on the CPU
 
 
@@ -34,7 +37,11 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     Attributes:
         n_components_: The number of coordinates.
         n_filled_: How many missing values were filled.
+        n_outliers_: How many vectors, or values of other data, were taken out as spurious.
+        lost_: The numbers of the snapshots that were too empty to take part.
         n_left_out_: How many points were too seldom valid to take part.
+        landmark_error_: With landmarks: the estimated angle, in degrees, between the coordinates
+            and the exact ones. Otherwise None.
         approximate_: Whether landmarks or `partial_fit` stood in for the exact method.
     """
 
@@ -42,11 +49,14 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     weights: Any
     fill: str
     min_valid: float
+    outliers: str
     device: str
     memory_limit: float | None
 
     _FORM: ClassVar[dict[str, Any]] = stored_form.COMMON  # the attributes that are saved
-    _coordinates: np.ndarray
+    lost_: np.ndarray
+    landmark_error_: float | None
+    _coordinates: np.ndarray  # of the snapshots that are not lost
     _eigenvalues: np.ndarray
     _metadata: Metadata
     _space: Space
@@ -60,26 +70,32 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _learn(self, X: Any, learn: Callable[[Snapshots], None]) -> Self:
         self._forget()
-        stack = X.original if isinstance(X, Snapshots) else as_stack(X)
-        check_not_empty(stack)
-        checks.gap_settings(self.fill, self.min_valid)
-        device = X.device if isinstance(X, Snapshots) else self._device(stack)
-        self._check_settings(stack)
-        self._check_memory(stack, device)
-        try:
+        checks.repair_settings(self.fill, self.min_valid, self.outliers)
+
+        def attempt(stack: Stack) -> Snapshots:
+            check_not_empty(stack)
+            device = X.device if isinstance(X, Snapshots) else self._device(stack)
+            self._check_settings(stack)
+            self._check_memory(stack, device)
             with stage(f"fit {type(self).__name__}"):
                 self._remember_training(stack)
                 data = X if isinstance(X, Snapshots) else self._prepare(stack, device)
-                self.approximate_ = False
+                self.approximate_, self.landmark_error_ = False, None
                 learn(data)
+            return data
+
+        stack = X.original if isinstance(X, Snapshots) else as_stack(X)
+        try:
+            data, self.lost_ = without_lost_frames(attempt, stack)
         except BaseException:
             self._forget()
             raise
         if data is not X:
-            data.report_gaps()
-        self._space, self._metadata, self.n_filled_ = data.space, stack.metadata, data.n_filled
+            data.report_repairs()
+        self._space, self._metadata = data.space, stack.metadata
+        self.n_filled_, self.n_outliers_ = data.n_filled, data.n_outliers
         self._dtype, self._precision = working_dtype(stack.dtype).name, data.dtype.name
-        self._on_gpu, self._input_files = stack.source.on_gpu, stack.source.files()
+        self._on_gpu, self._input_files = stack.source.on_gpu, list(stack.source.files())
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
@@ -87,15 +103,22 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self.fit(X).embedding_
 
     def encode(self, snapshots: Any) -> Array:
-        """The coordinates (m, n_components) of new snapshots, which may have gaps of their own."""
+        """The coordinates (m, n_components) of new snapshots, which may have gaps of their own.
+
+        Spurious values are found by the thresholds of `fit`. A lost snapshot gets NaN.
+        """
         check_is_fitted(self)
         stack = snapshots.original if isinstance(snapshots, Snapshots) else as_stack(snapshots)
+        notes: list[str] = []
         with stage("encode"):
             if isinstance(snapshots, Snapshots):  # in this model's space already
                 coordinates = self._encode_prepared(snapshots)
             else:
                 checks.snapshot_shape(stack, self._space.shape, type(self).__name__)
-                coordinates = self._encode(stack) if len(stack) else self._coordinates[:0]
+                coordinates = self._encode(stack, notes) if len(stack) else self._coordinates[:0]
+        for note in notes:
+            warn(note)
+        report_lost(np.flatnonzero(np.isnan(coordinates[:, 0])), "Their coordinates are NaN")
         dtype = np.result_type(self._dtype, working_dtype(stack.dtype))
         return as_given(coordinates.astype(dtype), stack.source.on_gpu)
 
@@ -114,8 +137,8 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         frame_bytes = self.n_features_in_ * np.dtype(self._dtype).itemsize
         holder = device if on_gpu else select_device("cpu")
         holder.require(len(z) * frame_bytes, "The decoded snapshots", "pass lazy=True")
-        decoding = self._decoding(len(z))
-        parts = spans(len(z), self._decoded_at_once(device))
+        decoding, at_once, _ = self._decoding_in_parts(len(z), device)
+        parts = spans(len(z), at_once)
         with stage("decode"):
             if len(parts) == 1:
                 return as_given(decoding(z, None).astype(self._dtype, copy=False), on_gpu)
@@ -131,19 +154,28 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def reconstruct(self) -> Stack:
         """The fitted snapshots as the model gives them back. None is its own neighbour."""
         check_is_fitted(self)
-        return self._lazy(self._coordinates, np.arange(len(self._coordinates)))
+        selves = self._with_lost(np.arange(len(self._coordinates)), 0)
+        return self._lazy(self._with_lost(self._coordinates), selves)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the relative error of encoding and decoding `X`, for `GridSearchCV`."""
         from gpu_dr.methods.metrics import reconstruction_error
 
         decoded = self.decode(self.encode(X), lazy=True)
-        return -reconstruction_error(X, decoded, mean=self.mean_, device=self.device)
+        data = self._in_space(stack := as_stack(X), self._device(stack))
+        data.check()
+        return -reconstruction_error(
+            data.measured,
+            decoded,
+            mean=self.mean_,
+            device=self.device,
+            memory_limit=self.memory_limit,
+        )
 
     @property
     def embedding_(self) -> Array:
-        """The fitted snapshots' coordinates, (n_t, n_components)."""
-        return self._result(self._coordinates)
+        """The fitted snapshots' coordinates, (n_t, n_components). NaN for lost ones."""
+        return self._result(self._with_lost(self._coordinates))
 
     @property
     def eigenvalues_(self) -> Array:
@@ -194,10 +226,12 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
+        if "outliers" not in state["settings"]:
+            state = stored_form.from_version_1(state)
         stored_form.check_model_state(state, cls._FORM)
         model = cls(**state["settings"])
-        checks.gap_settings(model.fill, model.min_valid)
-        model._space = Space(**state["space"] | {"shape": tuple(state["space"]["shape"])})
+        checks.repair_settings(model.fill, model.min_valid, model.outliers)
+        model._space = stored_form.space_from(state["space"])
         for name in cls._FORM:
             setattr(model, _attribute(name), state[name])
         return model
@@ -231,14 +265,22 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _mean(self) -> np.ndarray:
         """The mean snapshot, flat."""
 
-    def _encode(self, stack: Stack) -> np.ndarray:
-        queries = self._in_space(stack, self._device(stack))
+    def _encode(self, stack: Stack, notes: list[str]) -> np.ndarray:
+        """What had to be repaired is added to `notes`."""
+        return self._encode_measured(self._in_space(stack, self._device(stack)), notes)
+
+    def _encode_measured(self, queries: Snapshots, notes: list[str]) -> np.ndarray:
         coordinates = self._encode_prepared(queries)
-        queries.report_gaps()
+        coordinates[queries.lost] = np.nan
+        notes.extend(queries.repair_notes())
         return coordinates
 
     def _remember_training(self, stack: Stack) -> None:
         """For models that go on using the data."""
+
+    def _bytes_to_travel(self) -> int:
+        """What a Dask worker must hold to encode or decode."""
+        return self._coordinates.nbytes + 8 * self.n_components_ * self.n_features_in_
 
     def _training_source(self) -> Source | None:
         return None
@@ -252,7 +294,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if self.weights is not None:
             settings["weights"] = to_host(self.weights)
         stored = {name: getattr(self, _attribute(name)) for name in self._FORM}
-        return {"settings": settings, "space": vars(self._space), **stored}
+        return {"settings": settings, "space": stored_form.space_state(self._space), **stored}
 
     def _device(self, stack: Stack | None = None) -> Device:
         """For work on `stack`, or else on the fitted snapshots."""
@@ -265,9 +307,8 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return select_device(self.device, self.memory_limit, small=small)
 
     def _prepare(self, stack: Stack, device: Device) -> Snapshots:
-        return Snapshots(
-            stack, device, weights=self.weights, fill=self.fill, min_valid=self.min_valid
-        )
+        repairs: Any = {"fill": self.fill, "min_valid": self.min_valid, "outliers": self.outliers}
+        return Snapshots(stack, device, weights=self.weights, drops_lost=True, **repairs)
 
     def _in_space(self, stack: Stack, device: Device) -> Snapshots:
         return Snapshots.in_space(stack, device, self._space, self._precision, self._mean)
@@ -282,31 +323,54 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self._eigenvalues = np.array(eigenvalues)
         return signs
 
+    def _with_lost(self, rows: np.ndarray, filler: float = np.nan) -> np.ndarray:
+        """A row for each snapshot that `fit` was given."""
+        return np.insert(rows, self.lost_ - np.arange(len(self.lost_)), filler, axis=0)
+
     def _result(self, array: np.ndarray) -> Array:
         return as_given(array.astype(self._dtype), self._on_gpu)
 
-    def _decoded_at_once(self, device: Device) -> int:
-        return block_bytes(device) // (2 * self.n_features_in_ * np.dtype(self._dtype).itemsize)
+    def _decoding_in_parts(self, n_rows: int, device: Device) -> tuple[Decoding, int, bool]:
+        """Also the rows to give it at once, and whether each call costs a pass over the data."""
+        decoding = self._decoding(n_rows)
+        in_passes = getattr(decoding, "reads_all_snapshots", False)
+        room = device.spare // 8 if in_passes else block_bytes(device) // 2
+        at_once = room // (self.n_features_in_ * np.dtype(self._dtype).itemsize)
+        return partial(_unless_lost, decoding, self._space.shape), at_once, in_passes
 
     def _lazy(self, z: np.ndarray, selves: np.ndarray | None) -> Stack:
-        decoding, at_once = self._decoding(len(z)), self._decoded_at_once(self._device())
+        decoding, at_once, in_passes = self._decoding_in_parts(len(z), device := self._device())
         compute = partial(_decode_frames, decoding, z, selves, self._dtype, at_once)
         shape = (len(z), *self._space.shape)
         source = ComputedSource(
             compute, shape, self._dtype, self._training_source(), selves is not None
         )
+        source.memory_limit, source.reads_in_passes = device.memory_limit, in_passes
+        source.bytes_to_travel = self._bytes_to_travel()
         if selves is None:  # other snapshots than the fitted ones: their times are unknown
             return Stack(source, replace(self._metadata, dt=None))
         return Stack(source, self._metadata)
 
     def _forget(self) -> None:
-        for name in (*map(_attribute, self._FORM), "_space", "_cache"):
+        for name in (*map(_attribute, self._FORM), "_space", "_cache", "_growing"):
             self.__dict__.pop(name, None)
 
 
 def _attribute(stored_name: str) -> str:
-    is_public = stored_name in ("n_filled", "approximate", "gamma")
+    is_public = stored_name in _PUBLIC
     return f"{stored_name}_" if is_public else f"_{stored_name}"
+
+
+def _unless_lost(
+    decoding: Decoding, shape: tuple[int, ...], z: np.ndarray, selves: np.ndarray | None
+) -> Array:
+    """Coordinates of NaN give a snapshot of NaN."""
+    if (known := ~np.isnan(z[:, 0])).all():
+        return decoding(z, selves)
+    snapshots = np.full((len(z), *shape), np.nan)
+    if known.any():
+        snapshots[known] = to_host(decoding(z[known], None if selves is None else selves[known]))
+    return snapshots
 
 
 def _decode_frames(

@@ -24,7 +24,9 @@ def positive_number(name: str, value: Any, below: float = math.inf) -> None:
         raise InputError(f"{name} must be a number above 0{limit}, not {value!r}.")
 
 
-def gap_settings(fill: Any, min_valid: Any) -> None:
+def repair_settings(fill: Any, min_valid: Any, outliers: Any) -> None:
+    if outliers not in ("auto", "keep"):
+        raise InputError(f'outliers must be "auto" or "keep", not {outliers!r}.')
     if fill not in ("interpolate", "gappy"):
         raise InputError(f'fill must be "interpolate" or "gappy", not {fill!r}.')
     if not isinstance(min_valid, numbers.Real) or not 0 <= float(min_valid) <= 1:
@@ -77,7 +79,9 @@ def coordinates(z: Any, n_components: int) -> np.ndarray:
         raise InputError(
             f"Coordinates must have shape (m, {n_components}), a row a snapshot, not {z.shape}."
         )
-    if not np.isfinite(z).all():
-        row = int(np.isfinite(z).all(axis=1).argmin())
-        raise InputError(f"Row {row} of the coordinates holds NaN or infinity. Leave it out.")
+    if not (usable := np.isfinite(z).all(axis=1) | np.isnan(z).all(axis=1)).all():
+        raise InputError(
+            f"Row {usable.argmin()} of the coordinates holds NaN or infinity. Leave it out, or "
+            "make all of it NaN, as for a lost snapshot."
+        )
     return z

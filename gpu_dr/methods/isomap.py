@@ -14,9 +14,11 @@ from gpu_dr.methods.geodesics import Geodesics
 from gpu_dr.methods.kernel_embedding import (
     KernelEmbedding,
     apply_projection,
+    embed_kernel,
+)
+from gpu_dr.methods.landmarks import (
     check_landmarks,
     choose_landmarks,
-    embed_kernel,
 )
 from gpu_dr.methods.memory import matrix_bytes, require_matrix
 from gpu_dr.methods.nonlinear import ManifoldReduction
@@ -36,7 +38,7 @@ class Isomap(ManifoldReduction):
         n_landmarks: Find paths from this many snapshots only. The result is approximate.
         decoder: "auto", or a decoder with your own settings.
 
-    `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
+    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
     """
 
     _FORM = stored_form.KERNEL | {"edges": [np.ndarray]}
@@ -51,6 +53,7 @@ class Isomap(ManifoldReduction):
         weights: Any = None,
         fill: str = "interpolate",
         min_valid: float = 0.5,
+        outliers: str = "auto",
         device: str = "auto",
         memory_limit: float | None = None,
     ) -> None:
@@ -61,12 +64,13 @@ class Isomap(ManifoldReduction):
         self.weights = weights
         self.fill = fill
         self.min_valid = min_valid
+        self.outliers = outliers
         self.device = device
         self.memory_limit = memory_limit
 
     @property
     def geodesics_(self) -> Geodesics:
-        """Path lengths between all fitted snapshots. Rows are computed when asked for."""
+        """Path lengths between the fitted snapshots that are not lost, computed when asked for."""
         return Geodesics(self._graph(), self._device(), self._precision)
 
     def _check_settings(self, stack: Stack) -> None:
@@ -84,6 +88,7 @@ class Isomap(ManifoldReduction):
             continue
         signs = self._set_embedding(found.coordinates, found.eigenvalues, found.following)
         self._projection, self._offset = found.projection * signs, found.offset * signs
+        self.landmark_error_ = found.landmark_error
 
     def _try_embedding(self, data: Snapshots) -> KernelEmbedding | None:
         graph = neighbour_graph(data, *nearest_neighbours(data, self.n_neighbors))
@@ -91,6 +96,10 @@ class Isomap(ManifoldReduction):
         data.release_gram()
         squared = self._paths(data, squared=True)
         return embed_kernel(squared, self._landmarks, self.n_components, data, factor=-0.5)
+
+    def _bytes_to_travel(self) -> int:
+        paths = matrix_bytes(len(self._training), self._precision, self.n_landmarks)
+        return super()._bytes_to_travel() + paths
 
     def _graph(self) -> sparse.csr_array:
         return sparse.csr_array(tuple(self._edges), shape=(len(self._edges[2]) - 1,) * 2)

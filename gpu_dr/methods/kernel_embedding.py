@@ -1,14 +1,14 @@
 """Coordinates from a kernel matrix: the step that kernel PCA and Isomap share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, beside, to_host
 from gpu_dr.backend.device import Device
-from gpu_dr.errors import InputError
 from gpu_dr.methods import checks
+from gpu_dr.methods.landmarks import compared_snapshots, landmark_error
 from gpu_dr.ops.data.snapshots import Snapshots
 from gpu_dr.ops.data.staging import bands
 from gpu_dr.ops.spectral.eigen import Eigenpairs, krylov_bytes, matrix_eigenpairs, matrix_operator
@@ -26,23 +26,7 @@ class KernelEmbedding:
     following: float
     projection: np.ndarray
     offset: np.ndarray
-
-
-def check_landmarks(n_landmarks: Any, n_components: int) -> None:
-    if n_landmarks is not None:
-        checks.whole_number("n_landmarks", n_landmarks)
-        if n_landmarks <= n_components:
-            raise InputError(
-                f"n_landmarks={n_landmarks} is too few for n_components={n_components}. "
-                f"Use at least {n_components + 1}; some hundreds are usual."
-            )
-
-
-def choose_landmarks(n: int, n_landmarks: int | None) -> np.ndarray | None:
-    """A repeatable random choice, as even steps could fall in with the flow's period."""
-    if n_landmarks is None or n_landmarks >= n:
-        return None
-    return np.sort(np.random.default_rng(0).choice(n, n_landmarks, replace=False))
+    landmark_error: float | None = None
 
 
 def apply_projection(
@@ -68,6 +52,38 @@ def embed_kernel(
 
     Gives None, with `data` widened, where float32 cannot resolve the k-th eigenvalue.
     """
+    settings = k, data, centre, factor, landmark_rank
+    found = _embedded(kernel, landmarks, *settings)
+    if isinstance(found, int):
+        if not data.widen():
+            checks.enough_eigenvalues(k, found)
+        return None
+    if landmarks is None:
+        return found
+    compared = compared_snapshots(data.n)
+
+    def from_some(places: np.ndarray) -> np.ndarray | None:
+        if len(places) <= k:
+            return None
+        columns = np.concatenate([landmarks[places], compared])
+        part = kernel[beside(kernel, places[:, None]), beside(kernel, columns)]
+        half = _embedded(part, np.arange(len(places)), *settings, first_judged=len(places))
+        return None if isinstance(half, int) else half.coordinates
+
+    return replace(found, landmark_error=landmark_error(len(landmarks), from_some))
+
+
+def _embedded(
+    kernel: Array,
+    landmarks: np.ndarray | None,
+    k: int,
+    data: Snapshots,
+    centre: bool,
+    factor: float,
+    landmark_rank: int,
+    first_judged: int = 0,
+) -> KernelEmbedding | int:
+    """Or the number of eigenvalues, if under k. Coordinates start at column `first_judged`."""
     square = kernel if landmarks is None else kernel[:, beside(kernel, landmarks)]
     size = len(square)
     means = to_host(matrix_operator(square, factor / size)(data.device.xp.ones((1, size))))[0]
@@ -76,9 +92,8 @@ def embed_kernel(
     pairs = matrix_eigenpairs(square, rank, data.device, data.eps, centre, factor)
     floor = _RESOLVED[data.dtype.name] * max(abs(means.sum()), pairs.values[0])
     pairs = pairs.first(int((pairs.values > floor).sum()))
-    if len(pairs.values) < k and data.widen():
-        return None
-    checks.enough_eigenvalues(k, len(pairs.values))
+    if len(pairs.values) < k:
+        return len(pairs.values)
     vectors = pairs.vectors - centre * pairs.vectors.mean(axis=1, keepdims=True)
     projection = vectors.T / np.sqrt(pairs.values)
     offset = means @ projection * centre
@@ -87,7 +102,7 @@ def embed_kernel(
         return KernelEmbedding(
             coordinates, pairs.values, pairs.following, factor * projection, offset
         )
-    features = apply_projection(kernel.T, factor * projection, offset, data.device)
+    features = apply_projection(kernel.T[first_judged:], factor * projection, offset, data.device)
     shift, axes = principal_axes(features, k, centre)
     turn = axes.vectors.T
     return KernelEmbedding(

@@ -12,9 +12,11 @@ from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.kernel_embedding import (
     KernelEmbedding,
     apply_projection,
+    embed_kernel,
+)
+from gpu_dr.methods.landmarks import (
     check_landmarks,
     choose_landmarks,
-    embed_kernel,
 )
 from gpu_dr.methods.memory import require_matrix
 from gpu_dr.methods.nonlinear import ManifoldReduction
@@ -37,7 +39,7 @@ class KernelPCA(ManifoldReduction):
         n_landmarks: Use the kernel to this many snapshots only (Nyström). It is approximate.
         decoder: "auto", or a decoder with your own settings.
 
-    `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
+    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
     """
 
     _FORM = stored_form.KERNEL | {"gamma": float}
@@ -54,6 +56,7 @@ class KernelPCA(ManifoldReduction):
         weights: Any = None,
         fill: str = "interpolate",
         min_valid: float = 0.5,
+        outliers: str = "auto",
         device: str = "auto",
         memory_limit: float | None = None,
     ) -> None:
@@ -66,6 +69,7 @@ class KernelPCA(ManifoldReduction):
         self.weights = weights
         self.fill = fill
         self.min_valid = min_valid
+        self.outliers = outliers
         self.device = device
         self.memory_limit = memory_limit
 
@@ -86,6 +90,7 @@ class KernelPCA(ManifoldReduction):
             require_matrix("Kernel PCA", data.stack, data.device, self.n_landmarks, data.dtype)
         signs = self._set_embedding(found.coordinates, found.eigenvalues, found.following)
         self._projection, self._offset = found.projection * signs, found.offset * signs
+        self.landmark_error_ = found.landmark_error
 
     def _try_embedding(self, data: Snapshots) -> KernelEmbedding | None:
         if self._landmarks is None:

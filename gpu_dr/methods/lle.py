@@ -33,7 +33,7 @@ class LLE(ManifoldReduction):
         reg: Added to each local Gram matrix, as a share of its trace.
         decoder: "auto", or a decoder with your own settings.
 
-    `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
+    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
     """
 
     def __init__(
@@ -46,6 +46,7 @@ class LLE(ManifoldReduction):
         weights: Any = None,
         fill: str = "interpolate",
         min_valid: float = 0.5,
+        outliers: str = "auto",
         device: str = "auto",
         memory_limit: float | None = None,
     ) -> None:
@@ -56,6 +57,7 @@ class LLE(ManifoldReduction):
         self.weights = weights
         self.fill = fill
         self.min_valid = min_valid
+        self.outliers = outliers
         self.device = device
         self.memory_limit = memory_limit
 
@@ -71,7 +73,7 @@ class LLE(ManifoldReduction):
     def _embed(self, data: Snapshots) -> None:
         mixing = self._mixing_matrix(data)
         data.release_gram()
-        host = select_device("cpu") if data.device.is_gpu else data.device
+        host = select_device("cpu", self.memory_limit) if data.device.is_gpu else data.device
         residual = sparse.csr_array(sparse.eye_array(data.n) - mixing)
         pairs = smallest_singular_pairs(residual, self.n_components, host)
         self._set_embedding(pairs.vectors.T, pairs.values, pairs.following)

@@ -1,5 +1,6 @@
 """Classical multidimensional scaling."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,13 @@ from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Reduction
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.ridge import LinearDecoder
-from gpu_dr.methods.kernel_embedding import check_landmarks, choose_landmarks, principal_axes
+from gpu_dr.methods.kernel_embedding import principal_axes
+from gpu_dr.methods.landmarks import (
+    check_landmarks,
+    choose_landmarks,
+    compared_snapshots,
+    landmark_error,
+)
 from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.methods.nonlinear import ManifoldReduction
 from gpu_dr.methods.pod import project
@@ -27,7 +34,7 @@ class MDS(ManifoldReduction):
         n_landmarks: Find the axes from this many snapshots only. The result is approximate.
         decoder: "auto" is linear, which is exact here. Or a decoder with your own settings.
 
-    `weights`, `fill`, `min_valid`, `device` and `memory_limit` are as for `POD`.
+    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
     """
 
     _FORM = stored_form.MANIFOLD | {"axes": Numbers("f", "k p"), "origin": Numbers("f", "p")}
@@ -41,6 +48,7 @@ class MDS(ManifoldReduction):
         weights: Any = None,
         fill: str = "interpolate",
         min_valid: float = 0.5,
+        outliers: str = "auto",
         device: str = "auto",
         memory_limit: float | None = None,
     ) -> None:
@@ -50,6 +58,7 @@ class MDS(ManifoldReduction):
         self.weights = weights
         self.fill = fill
         self.min_valid = min_valid
+        self.outliers = outliers
         self.device = device
         self.memory_limit = memory_limit
 
@@ -82,10 +91,27 @@ class MDS(ManifoldReduction):
             axes, self._origin = turn.vectors @ axes, self._origin + shift @ axes
             coordinates = (features - shift) @ turn.vectors.T
             signs = self._set_embedding(coordinates, turn.values, turn.following)
+            compared = data.subset(compared_snapshots(data.n))
+            from_some = partial(_from_some, moments.data, compared, k)
+            self.landmark_error_ = landmark_error(len(landmarks), from_some)
         self._axes = (axes * signs[:, None]).astype(data.dtype)
 
-    def _encode(self, stack: Stack) -> np.ndarray:
-        return Reduction._encode(self, stack)  # one pass, with no need of the training data
+    def _encode(self, stack: Stack, notes: list[str]) -> np.ndarray:
+        return Reduction._encode(self, stack, notes)  # one pass, with no need of the training data
 
     def _encode_prepared(self, queries: Snapshots) -> np.ndarray:
         return project(queries, self._axes, self._origin)
+
+
+def _from_some(
+    landmarks: Snapshots, compared: Snapshots, k: int, places: np.ndarray
+) -> np.ndarray | None:
+    if len(places) <= k:
+        return None
+    moments = SecondMoments(landmarks.subset(places), True)
+    found = moments.components(moments.eigenpairs(2 * k + 10))
+    if len(found.modes) < k:
+        return None
+    features = project(compared, found.modes, found.mean)
+    shift, turn = principal_axes(features, k, True)
+    return (features - shift) @ turn.vectors.T

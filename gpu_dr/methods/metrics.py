@@ -58,6 +58,13 @@ class _Pair:
             raise InputError(f"x has shape {truth.shape}, but x_hat has shape {estimate.shape}.")
         self.truth, self.estimate = truth, estimate
         self.mean = np.zeros(1) if mean is None else to_host(mean).reshape(-1)
+        # The pass goes to the workers that read the truth, if they can make the estimate too.
+        made, cluster = estimate.source, truth.cluster
+        travels = cluster and not made.in_memory and cluster.each_can_hold(made.bytes_to_travel)
+        self.cluster = cluster if travels else None
+
+    def lazy(self) -> None:
+        """Its blocks are no Dask array."""
 
     def read(self, frames: slice | np.ndarray, points: slice = slice(None)) -> Array:
         truth = self.truth.read(frames, points)
@@ -77,7 +84,8 @@ def _frobenius_norms(pair: _Pair, device: Device) -> np.ndarray:
     n, p, total = len(pair.truth), pair.truth.n_points, np.zeros(2)
     if device.is_gpu:
         device.require(_BYTES_A_VALUE * p, "The error of one snapshot", 'use device="cpu"')
-    parts = frame_parts(n, p, min(block_bytes(device), 2**27) // (32 * max(p, 1)))
+    step = min(block_bytes(device), 2**27) // (32 * max(p, 1))
+    parts = frame_parts(n, p, min(step, -(-n // pair.cluster.threads)) if pair.cluster else step)
 
     def add(_: Part, sums: np.ndarray) -> None:
         total[:] += sums
@@ -105,6 +113,8 @@ def residual_variance(
     Beyond 20,000 snapshots it is estimated from a sample of the rows, with a warning.
     """
     z = to_host(z).astype(np.float64)
+    if z.ndim == 2 and len(z) > len(geodesics):  # lost snapshots have no geodesics
+        z = z[~np.isnan(z).all(axis=1)]
     return float(residual_variances(geodesics, [z], select_device(device, memory_limit))[0])
 
 

@@ -1,5 +1,6 @@
 """What the methods share that keep their training data and decode through a decoder."""
 
+import copy
 import time
 from abc import abstractmethod
 from typing import Any, Self
@@ -18,6 +19,7 @@ from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.selection import DECODERS, candidates_for, choose_decoder
 from gpu_dr.methods.decoders.synthesis import Synthesis
+from gpu_dr.methods.on_workers import DecodingAnywhere, Travelling, encode_on_workers
 from gpu_dr.ops.data.snapshots import Snapshots
 from gpu_dr.ops.data.staging import read_whole
 from gpu_dr.ops.products.large_gram import resident_rows
@@ -119,7 +121,12 @@ class ManifoldReduction(Reduction):
         self._unchanged.verify()
         if "data" not in self._cache:
             self._cache["data"] = Snapshots.in_space(
-                self._training, device, self._space, self._precision, _refuse_unknown_gaps
+                self._training,
+                device,
+                self._space,
+                self._precision,
+                _refuse_unknown_gaps,
+                fitted=True,
             )
             self._cache["cluster"] = self._training.cluster
             self._cache["data"].stage()
@@ -128,29 +135,36 @@ class ManifoldReduction(Reduction):
     def _mean(self) -> np.ndarray:
         return self._data().mean + self._space.reference
 
-    def _encode(self, stack: Stack) -> np.ndarray:
+    def _bytes_to_travel(self) -> int:
+        return self._training.nbytes
+
+    def _encode(self, stack: Stack, notes: list[str]) -> np.ndarray:
+        if stack.cluster is not None and stack.cluster.each_can_hold(self._bytes_to_travel()):
+            self._unchanged.verify()
+            return encode_on_workers(self, stack, self._device(stack), notes)
         data, results = self._data(), []
         data.check()
         held = stack.cluster is not None or not is_wide(data)
         row_bytes = self._bytes_a_query() + held * data.p * stack.dtype.itemsize
         rows = resident_rows(stack)
         for part in spans(len(stack), data.device.spare // (4 * row_bytes)):
-            if rows is not None:
-                block = Stack(ArraySource(rows[part]))
-            elif held:
-                block = Stack(ArraySource(read_whole(stack[part], data.device)))
-            else:
-                block = stack[part]
+            block = stack[part]
+            if rows is not None or held:
+                whole = read_whole(block, data.device) if rows is None else rows[part]
+                block = Stack(ArraySource(whole.reshape(block.shape)), stack.metadata)
             queries = self._in_space(block, data.device)
             queries.stage()
-            results.append(self._encode_prepared(queries))
-            queries.report_gaps()
+            results.append(self._encode_measured(queries, notes))
         return np.concatenate(results)
 
     def _bytes_a_query(self) -> int:
         return 2**12
 
     def _decoding(self, n_rows: int) -> Decoding:
+        here = self._synthesis(n_rows)
+        return DecodingAnywhere(Travelling(copy.copy(self)), n_rows, here)
+
+    def _synthesis(self, n_rows: int) -> Decoding:
         self._data()
         self.decoder_  # noqa: B018  (fits it)
         return self._cache["synthesis"].prepared_for(n_rows)

@@ -1,6 +1,7 @@
 """Proper orthogonal decomposition."""
 
 import numbers
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,13 +16,16 @@ from gpu_dr.io.stored.state_check import Numbers
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.memory import modes_bytes
+from gpu_dr.ops.data.gaps import survey_gaps
+from gpu_dr.ops.data.preparation import report_lost
 from gpu_dr.ops.data.snapshots import Snapshots
 from gpu_dr.ops.data.space import Space
 from gpu_dr.ops.spectral.eigen import Eigenpairs, dense_is_faster
-from gpu_dr.ops.spectral.incremental import joined_components
+from gpu_dr.ops.spectral.incremental import GrowingComponents
 from gpu_dr.ops.spectral.principal import PrincipalComponents, SecondMoments
 
 _SPARE_MODES = 20
+_FROM_GROWING = "coordinates", "eigenvalues", "modes", "spare_modes", "spare_coordinates", "energy"
 
 
 class POD(Reduction):
@@ -34,10 +38,13 @@ class POD(Reduction):
         weights: One weight a point for the inner product, such as cell areas.
         fill: How gaps are filled: "interpolate", or "gappy" for iterated POD.
         min_valid: A point valid in a smaller share of the snapshots is left out.
+        outliers: "auto" treats spurious vectors and impossible values as gaps; "keep" takes the
+            data as it is.
         device: "auto", "cpu" or "cuda".
         memory_limit: The budget in bytes. By default 80% of the free memory.
     """
 
+    _counts: np.ndarray | None
     _FORM = stored_form.COMMON | {
         "eigenvalues": Numbers("f", "k", least=np.finfo(np.float64).tiny),
         "modes": Numbers("f", "k p"),
@@ -46,6 +53,7 @@ class POD(Reduction):
         "average": Numbers("f", "p"),
         "energy": float,
         "centred": bool,
+        "counts": (None, Numbers("i", "p", least=0)),  # of each point's valid times, given gaps
     }
 
     def __init__(
@@ -56,6 +64,7 @@ class POD(Reduction):
         weights: Any = None,
         fill: str = "interpolate",
         min_valid: float = 0.5,
+        outliers: str = "auto",
         device: str = "auto",
         memory_limit: float | None = None,
     ) -> None:
@@ -64,6 +73,7 @@ class POD(Reduction):
         self.weights = weights
         self.fill = fill
         self.min_valid = min_valid
+        self.outliers = outliers
         self.device = device
         self.memory_limit = memory_limit
 
@@ -71,27 +81,70 @@ class POD(Reduction):
         """Add the next snapshots of a recording, without reading the earlier ones again.
 
         Twice `n_components` and 20 more modes are carried along. What lies beyond them is lost,
-        so the result is approximate. The first snapshots decide which points are left out.
+        so the result is approximate. A point is left out for as long as it has been valid too
+        seldom; once it takes part, it counts as having been at its mean until then.
         """
         checks.whole_number("n_components, for partial_fit,", self.n_components)
         if not self.__sklearn_is_fitted__():
             return self._learn(X, self._start_growing)
         stack = as_stack(X)
-        device = self._device(stack)
         checks.snapshot_shape(stack, self._space.shape, "POD")
         if len(stack) == 0:
             return self
+        growing = vars(self).get("_growing") or GrowingComponents(self._components())
+        numbers = growing.n + len(self.lost_) + np.arange(len(stack))
         with stage("fit POD"):
-            data = self._in_space(stack, device)
-            data.stage()
-            added = self._with_spares(data)
-            known, weights = self._components(), self._space.weights
-            joined = joined_components(known, added, self._most_modes(), self._centred, weights)
-            self._adopt(joined, self._least_modes(), self._space)
-        data.report_gaps()
-        self.n_filled_, self.approximate_ = self.n_filled_ + data.n_filled, True
-        self._input_files = [*vars(self).get("_input_files", ()), *stack.source.files()]
+            data = self._checked(stack, self._space)
+            if len(data.lost) < len(stack):
+                self._grow(growing, data)
+        self.lost_ = np.append(self.lost_, numbers[data.lost])
+        self.n_outliers_ += data.n_outliers
+        self.__dict__.setdefault("_input_files", []).extend(stack.source.files())
+        data.report_repairs()
+        report_lost(numbers[data.lost], "They take no part, and their coordinates are NaN")
         return self
+
+    def _checked(self, stack: Stack, space: Space) -> Snapshots:
+        data = Snapshots.in_space(stack, self._device(stack), space, self._precision, self._mean)
+        data.stage()
+        data.check()
+        return data
+
+    def _grow(self, growing: GrowingComponents, data: Snapshots) -> None:
+        space, counts, screen = self._space, self._counts, data.space.screen
+        changed = np.zeros(data.p, bool)
+        if data.survey is not None or counts is not None:
+            was_out = changed if space.left_out is None else space.left_out
+            counts = np.where(was_out, 0, growing.n) if counts is None else counts
+            kept = data.measured[np.delete(np.arange(data.n), data.lost)]
+            survey = data.survey if not len(data.lost) else survey_gaps(kept, data.device)
+            counts = counts + (len(kept) if survey is None else survey.counts)
+            left_out = counts < max(1, self.min_valid * (growing.n + len(kept)))
+            if (changed := (left_out != was_out) & ~left_out.all()).any():
+                means = space.reference if survey is None else survey.means
+                space = _with_left_out(space, changed, left_out, means)
+            if changed.any() or len(data.lost):
+                data = self._checked(kept, replace(space, screen=None))
+        added = self._with_spares(data)
+        if changed.any():
+            growing.forget_points(changed, space.weights)
+        growing.add(added, self._most_modes(), self._centred, space.weights)
+        self._average = growing.leading.mean + space.reference
+        if space.gappy_modes is None and space.gap_means is not None:
+            space = replace(space, gap_means=self._average)
+        self._space, self._counts = replace(space, screen=screen), counts
+        self._growing, self.approximate_ = growing, True
+        self.n_filled_ += data.n_filled
+        for name in _FROM_GROWING:
+            self.__dict__.pop(f"_{name}", None)
+
+    def __getattr__(self, name: str) -> Any:
+        """After `partial_fit`, the results are put together when they are first needed."""
+        if name[:1] == "_" and name[1:] in _FROM_GROWING and "_growing" in vars(self):
+            found = self._growing.whole()
+            self._adopt(found, min(self._least_modes(), len(found.modes)), self._space)
+            return vars(self)[name]
+        return object.__getattribute__(self, name)
 
     @property
     def modes_(self) -> Array:
@@ -105,7 +158,7 @@ class POD(Reduction):
     @property
     def temporal_modes_(self) -> Array:
         """Orthonormal columns (n_t, n_components): `embedding_ / singular_values_`."""
-        return self._result(self._coordinates / np.sqrt(self._eigenvalues))
+        return self._result(self._with_lost(self._coordinates) / np.sqrt(self._eigenvalues))
 
     @property
     def explained_variance_ratio_(self) -> Array:
@@ -145,10 +198,12 @@ class POD(Reduction):
         data.device.require(n_bytes, f"POD with {len(pairs.values)} modes", "ask for fewer")
         self._centred = bool(self.center)
         self._adopt(moments.components(pairs), len(pairs.values), data.space)
+        self._counts = data.survey.counts if data.survey else None
 
     def _start_growing(self, data: Snapshots) -> None:
         self._centred = bool(self.center)
         self._adopt(self._with_spares(data), self._least_modes(), data.space)
+        self._counts = data.survey.counts if data.survey else None
 
     def _with_spares(self, data: Snapshots) -> PrincipalComponents:
         n_bytes = 2 * modes_bytes(data.n, data.p, data.dtype, self._most_modes())
@@ -188,6 +243,22 @@ class POD(Reduction):
         series |= {"singular_values": self.singular_values_}
         series |= {"explained_variance_ratio": self.explained_variance_ratio_}
         return fields | {"modes": self.modes_}, series
+
+
+def _with_left_out(
+    space: Space, changed: np.ndarray, left_out: np.ndarray, means: np.ndarray
+) -> Space:
+    """Points that are left out read as 0, and those that join start from their `means`."""
+    start = np.where(left_out, 0, means)
+    reference = np.where(changed, start, space.reference).astype(space.reference.dtype)
+    gap_means = reference if space.gap_means is None else space.gap_means
+    return replace(
+        space,
+        reference=reference,
+        left_out=left_out if left_out.any() else None,
+        gap_means=np.where(changed, start, gap_means),
+        gappy_modes=None if space.gappy_modes is None else space.gappy_modes * ~left_out,
+    )
 
 
 def project(data: Snapshots, modes: np.ndarray, origin: np.ndarray) -> np.ndarray:

@@ -1,14 +1,25 @@
 """What a method's file must hold, since it may come from anyone."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpu_dr.io.stack import Metadata, Stack
 from gpu_dr.io.stored.state_check import Numbers, check_metadata, check_state, require
+from gpu_dr.ops.data.space import Space
+from gpu_dr.ops.data.spurious import Screen
 
 _PRECISIONS = {"float32", "float64"}
+_SCREEN = {
+    "range": Numbers("f", "3"),
+    "floor": (None, Numbers("f", "c", least=0)),
+    "energy": float,
+    "spared": (None, Numbers("b", "grid")),
+    "drops_codes": bool,
+    "tests_vectors": bool,
+}
 _SPACE = {
     "shape": [int],
     "reference": Numbers("f", "p"),
@@ -16,6 +27,8 @@ _SPACE = {
     "left_out": (None, Numbers("b", "p")),
     "gap_means": (None, Numbers("f", "p", gaps=True)),
     "gappy_modes": (None, Numbers("f", "gappy p")),
+    "on_grid": bool,
+    "screen": (None, _SCREEN),
 }
 COMMON = {
     "coordinates": Numbers("f", "n k"),
@@ -24,7 +37,10 @@ COMMON = {
     "dtype": _PRECISIONS,
     "precision": _PRECISIONS,
     "n_filled": int,
+    "n_outliers": int,
+    "lost": Numbers("i", "lost", least=0),
     "approximate": bool,
+    "landmark_error": (None, float),
 }
 MANIFOLD = {**COMMON, "training": Stack}
 KERNEL = {
@@ -35,12 +51,41 @@ KERNEL = {
 }
 
 
+def space_state(space: Space) -> dict[str, Any]:
+    screen: Any = space.screen and vars(space.screen).copy()
+    if screen:
+        screen["range"] = np.nan_to_num([screen.pop(name) for name in ("low", "high", "huge")])
+    return vars(space) | {"screen": screen}
+
+
+def space_from(state: dict[str, Any]) -> Space:
+    """Of a state that has been checked."""
+    shape, screen = tuple(state["shape"]), None
+    require(len(shape) > 1 or not state["on_grid"], "grid")
+    if fields := dict(state["screen"] or {}):
+        screen = Screen(*fields.pop("range").tolist(), **fields)
+        on_grid = screen.floor is not None and len(shape) > 2 and screen.floor.shape == shape[:1]
+        require(on_grid or not (screen.tests_vectors or screen.floor is not None), "screen")
+        require(screen.spared is None or len(screen.spared) == math.prod(shape[1:]), "screen")
+    return replace(Space(**state), shape=shape, screen=screen)
+
+
+def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Such a model took its data as it was, and goes on doing so."""
+    added = {"n_outliers": 0, "lost": np.empty(0, np.int64), "landmark_error": None, "counts": None}
+    settings, space = {"outliers": "keep"} | state["settings"], state["space"]
+    space = {"screen": None, "on_grid": len(space["shape"]) > 1} | space
+    return added | state | {"settings": settings, "space": space}
+
+
 def check_model_state(state: dict[str, Any], form: dict[str, Any]) -> None:
     lengths = check_state(state, {"settings": dict, "space": _SPACE, **form})
     n, shape = lengths["n"], tuple(state["space"]["shape"])
     require(min(shape, default=0) > 0 and math.prod(shape) == lengths["p"], "shape")
     require(min(n, lengths["k"]) > 0, "coordinates")
     check_metadata(state["metadata"], shape)
+    lost = state["lost"]
+    require((np.diff(lost) > 0).all() and lost.max(initial=0) < n + len(lost), "lost snapshots")
     if "training" in form:
         require(state["training"].shape == (n, *shape), "training data")
         require(state["settings"].get("n_components") == lengths["k"], "n_components")

@@ -151,7 +151,7 @@ def _snapshots(
 
 def _returned(result: Array, data: Snapshots) -> Array:
     """In the input's precision, unless the values would leave its range."""
-    data.report_gaps()
+    data.report_repairs()
     dtype = working_dtype(data.original.dtype)
     if result.dtype != dtype and not 1e-25 < data.norms.max() < 1e36:
         dtype = result.dtype

@@ -18,13 +18,13 @@ from gpu_dr.regimes.engine import METHODS, Engine
 from gpu_dr.regimes.library import Run, check_n_modes, learn_run, level_and_spreads, usable_points
 from gpu_dr.regimes.placement import propose_sensors
 from gpu_dr.regimes.queries import Sensors, as_columns, as_noise, as_numbers, check_clock
-from gpu_dr.regimes.records import Record, as_records, labels_of
+from gpu_dr.regimes.records import Record, as_records, labels_of, screened
 from gpu_dr.regimes.run_state import restore_run, state_of
 from gpu_dr.regimes.validation import choose_method
 from gpu_dr.regimes.verdict import Classification, Drift
 from gpu_dr.regimes.windows import Timeline, follow
 
-_SETTINGS = ("method", "n_modes", "frequency_drift", "gain_drift", "offset_drift")
+_SETTINGS = ("method", "n_modes", "frequency_drift", "gain_drift", "offset_drift", "outliers")
 _OFFSET_IN_SPREADS = 0.6
 _STATE_FORM = {
     "runs": [dict],
@@ -53,6 +53,8 @@ class RegimeClassifier:
         gain_drift: The same for its gain.
         offset_drift: The same for its zero, in the data's units. By default it follows from the
             records' spread and level.
+        outliers: "auto" treats spurious values of the records as gaps, as `POD` does; "keep"
+            takes them as they are.
         device: "auto", "cpu" or "cuda".
         memory_limit: The budget in bytes. By default 80% of the free memory.
 
@@ -78,12 +80,13 @@ class RegimeClassifier:
         frequency_drift: float = 0.02,
         gain_drift: float = 0.2,
         offset_drift: float | None = None,
+        outliers: str = "auto",
         device: str = "auto",
         memory_limit: float | None = None,
     ) -> None:
         self.method, self.n_modes = method, n_modes
         self.frequency_drift, self.gain_drift = frequency_drift, gain_drift
-        self.offset_drift = offset_drift
+        self.offset_drift, self.outliers = offset_drift, outliers
         self.device, self.memory_limit = device, memory_limit
         self._placed: tuple[tuple[Any, ...], dict[bool, Engine]] | None = None
 
@@ -106,7 +109,7 @@ class RegimeClassifier:
         self._check_settings()
         device = select_device(self.device, self.memory_limit)
         names = Sensors(np.ones(records[0].stack.n_points, bool), sensor_names).names
-        runs = []
+        records, runs = [screened(record, self.outliers, device) for record in records], []
         with stage("learn regimes", total=len(records)) as running:
             for record in records:
                 runs.append(learn_run(record, self.n_modes, device))
@@ -128,6 +131,8 @@ class RegimeClassifier:
     def _check_settings(self) -> None:
         if self.method not in ("auto", *METHODS):
             raise InputError(f"method must be auto, {', '.join(METHODS)}; not {self.method!r}.")
+        if self.outliers not in ("auto", "keep"):
+            raise InputError(f'outliers must be "auto" or "keep", not {self.outliers!r}.')
         check_n_modes(self.n_modes)
         Drift(self.frequency_drift, self.gain_drift, self.offset_drift or 0)
 
@@ -248,7 +253,8 @@ class RegimeClassifier:
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The library that `save` stored. Raises `ValueError` for anything else."""
         check_state(state, _STATE_FORM)
-        model = cls(**{name: state["settings"][name] for name in _SETTINGS})
+        settings = {"outliers": "keep"} | state["settings"]  # version 1 had no such setting
+        model = cls(**{name: settings[name] for name in _SETTINGS})
         model._check_settings()
         shape = model.snapshot_shape_ = tuple(state["shape"])
         require(all(length > 0 for length in shape) and state["runs"], "size")

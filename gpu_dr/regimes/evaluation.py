@@ -13,7 +13,7 @@ from gpu_dr.errors import InputError
 from gpu_dr.regimes import drawing
 from gpu_dr.regimes.classifier import RegimeClassifier
 from gpu_dr.regimes.queries import FEWEST_SAMPLES, as_noise
-from gpu_dr.regimes.records import Record, as_records
+from gpu_dr.regimes.records import Record, as_records, screened
 
 SAMPLE_COUNTS = (5, 10, 20, 40)
 _NOISE_IN_FLUCTUATIONS = (0.0, 0.25, 0.5, 1.0)
@@ -92,6 +92,7 @@ def evaluate_regimes(
     early, late = drawing.split_in_time(as_records(records, dt), train_share)
     model = copy.copy(classifier or RegimeClassifier()).fit_records(early, sensor_names)
     engine, rng = model.engine, np.random.default_rng(seed)
+    late = [screened(record, model.outliers, engine.device) for record in late]
     n_bytes = 64 * n_queries * len(engine.labels) * samples[-1]
     engine.device.require(n_bytes, "Drawing the queries", "ask for fewer")
     if noise is None:

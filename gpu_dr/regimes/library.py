@@ -113,7 +113,9 @@ def _decompose(
     def fitted(count: Any) -> POD:
         with warnings.catch_warnings():  # how the weakest mode kept is mixed does not matter here
             warnings.filterwarnings("ignore", "Eigenvalues", GpuDrWarning)
-            return POD(count, device=device.name, memory_limit=device.spare).fit(stack)
+            return POD(count, outliers="keep", device=device.name, memory_limit=device.spare).fit(
+                stack
+            )
 
     is_share = isinstance(n_modes, float)
     most = min(MOST_MODES if is_share else math.inf, len(stack) - 1, stack.n_points)
@@ -122,6 +124,9 @@ def _decompose(
     except RankError as error:  # a simple regime has fewer modes than the others
         pod = fitted(max(error.available, 1))
     series, shares = to_host(pod.embedding_).astype(float), to_host(pod.explained_variance_ratio_)
+    if len(pod.lost_):  # the series must stay evenly spaced
+        kept = np.delete(times := np.arange(len(series)), pod.lost_)
+        series = np.column_stack([np.interp(times, kept, column[kept]) for column in series.T])
     count = MOST_MODES if n_modes == "auto" else None
     if is_share:
         count = _modes_worth_keeping(series, shares, n_modes)

@@ -2,14 +2,17 @@
 
 import math
 import numbers
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpu_dr.errors import InputError
+from gpu_dr.backend.device import Device
+from gpu_dr.errors import GpuDrWarning, InputError, warn
 from gpu_dr.io.stack import Stack, as_stack
+from gpu_dr.ops.data.spurious import Screened
 
 FEWEST_SNAPSHOTS = 16
 STEP_RANGE = 1e-100, 1e100  # so that squared times and frequencies stay finite
@@ -65,6 +68,29 @@ def _checked(label: Any, stack: Stack, dt: Any) -> Record:
             f"{FEWEST_SNAPSHOTS} are needed. Record several periods, with time on the first axis."
         )
     return Record(label, stack, float(dt))
+
+
+def screened(record: Record, outliers: str, device: Device) -> Record:
+    """The record with NaN for its spurious values, as the methods find them."""
+    if outliers == "keep":
+        return record
+    from gpu_dr.ops.data.snapshots import Snapshots
+
+    try:
+        data = Snapshots(record.stack, device, min_valid=0, outliers=outliers)
+        with warnings.catch_warnings(action="ignore", category=GpuDrWarning):  # POD repeats it
+            data.check()
+    except InputError:  # learning from it names the record
+        return record
+    if not data.n_outliers:
+        return record
+    for note in data.spurious_notes():
+        warn(f"A record of {record.label!r}: {note}")
+    assert data.space.screen is not None
+    source = Screened(record.stack.source, data.space.screen)
+    fits = record.stack.nbytes < device.spare / 16
+    stack = Stack(data.measured.source if fits else source, record.stack.metadata)
+    return Record(record.label, stack, record.dt)
 
 
 def labels_of(items: list[Any]) -> list[Any]:

@@ -114,7 +114,8 @@ def _frequencies(page: Page, result: Findings) -> None:
     page.columns("spectra", {"frequency": portrait.frequencies} | columns)
     page.paragraph(
         f"Each coordinate's main frequency, in {plots.frequency_units(result)}: over the record, "
-        "its first fifth and its last. A cell is empty where the peak is too slow to resolve."
+        "its first fifth and its last. A cell is empty where the peak is too slow to resolve, or "
+        "where noise could give it."
     )
     leading = [row for row in result.frequencies if int(row["coordinate"][1:]) <= 3]
     _table(page, "leading_frequencies", leading)

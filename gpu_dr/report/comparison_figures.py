@@ -51,7 +51,7 @@ def clouds(result: Findings) -> list[dict[str, Any]]:
     values = plots.colouring(result)[1]
     drawn = plots.some_rows(len(values), _POINTS_IN_3D)
     low, high = np.nanmin(values), np.nanmax(values)
-    drawn = drawn[np.isfinite(values[drawn])]
+    drawn = drawn[np.isfinite(values[drawn] + plots.view_of(result, None).embedding[drawn, 0])]
     shades = np.rint((values[drawn] - low) / (high - low or 1) * (_SHADES - 1)).astype(int)
     palette = [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 1, _SHADES))]
     found = []

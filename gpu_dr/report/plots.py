@@ -179,6 +179,11 @@ def _against_size(result: Findings, key: str, ax: Axes | None) -> Axes:
         )
     ax.set_xlabel("components")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if max(sizes := [row["n_components"] for row in result.rows]) >= _WIDE_RANGE * min(sizes):
+        ax.set_xscale("log")
+        ax.xaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=""
+        )
     ax.legend(frameon=False, fontsize="small")
     return _lightly_ruled(ax)
 

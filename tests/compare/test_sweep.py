@@ -217,8 +217,9 @@ def test_the_recommendation_is_the_smallest_that_is_nearly_as_good():
     assert recommended(tied) is tied[3]
     assert "favours Isomap" in advice(tied, 999)[-1]
     later = advice(rows_of(pod=[0.9, 0.6, 0.1], lle=[0.8, 0.2, 0.2]), 999)
-    assert "Use POD with 3" in later[0]
-    assert "LLE with 2 components reaches 0.2, where POD with as many reaches 0.6." in later[2]
+    assert "not levelled off" in later[0] and "POD with 3" in later[0]
+    assert advice(rows_of(pod=[0.9, 0.6, 0.1, 0.1, 0.1]), 999)[0].startswith("Use POD with 3")
+    assert "LLE with 2 components reaches 0.2, where POD with as many reaches 0.6." in later[1]
 
 
 def test_the_real_jet(data_dir):
@@ -227,5 +228,5 @@ def test_the_real_jet(data_dir):
     assert largest["pod"]["error"] == pytest.approx(0.774, abs=1e-3)
     assert largest["pod"]["residual_variance"] == pytest.approx(0.641, abs=1e-3)
     assert largest["isomap"]["residual_variance"] == pytest.approx(0.438, abs=1e-3)
-    assert len(result.rows) == 40 and result.best is largest["pod"]
+    assert result.best["method"] == "pod" and result.best["n_components"] >= 200  # its rank
     assert max(max(row["error"], row["held_out_error"]) for row in result.rows) <= 1.01

@@ -50,12 +50,76 @@ def test_plain_rows_take_the_mean_in_time(method):
     assert_close(whole.encode(x[7:8]), whole.encode(filled[7:8]), 1e-9)
 
 
-def test_large_holes_and_blank_snapshots_are_filled():
+def test_large_holes_are_filled():
     x = sheet(40, (9, 9)).copy()
-    x[4, 1:8, :6] = x[9] = np.nan
+    x[4, 1:8, :6] = np.nan
     pod = dr.POD().fit(x)
-    assert pod.n_filled_ == 42 + 81
-    assert np.abs(pod.embedding_[9]).max() < 0.05 * np.abs(pod.embedding_).max()
+    assert pod.n_filled_ == 42 and np.isfinite(pod.embedding_).all()
+
+
+@every_method
+def test_lost_frames_take_no_part(method, tmp_path):
+    x, lost = sheet(70, (9, 9)).copy(), [0, 17, 18, 69]
+    x[:, :3] = np.nan  # a body, whose points do not count
+    x[[0, 17, 69]] = x[18, 3:8] = x[18, 8, 4:] = np.nan
+    x[18, :3] = 1
+    kept = np.delete(np.arange(70), lost)
+    with pytest.warns(dr.GpuDrWarning, match="are lost: 0, 17, 18, 69"):
+        model = make(method).fit(x)
+    expected = make(method).fit(x[kept])
+    model.save(tmp_path / "model.h5")
+    for each in (model, dr.load_model(tmp_path / "model.h5")):
+        assert each.lost_.tolist() == lost
+        for z in (each.embedding_, each.encode(x)):
+            assert np.isnan(z[lost]).all()
+            assert_close(z[kept], expected.embedding_, 1e-6)
+        pairs = (
+            (each.decode(z), expected.decode(z[kept])),
+            (each.reconstruct(), expected.reconstruct()),
+        )
+        for found, wanted in pairs:
+            assert np.isnan(np.asarray(found)[lost]).all()
+            assert_close(np.asarray(found)[kept], wanted, 1e-6)
+        assert each.score(x) == pytest.approx(expected.score(x[kept]))
+
+
+def test_most_frames_may_be_lost(device):
+    x = sheet(60).copy()
+    x[20:] = np.nan
+    assert_close(
+        dr.POD(device=device).fit(x).embedding_[:20], dr.POD().fit(x[:20]).embedding_, 1e-9
+    )
+    with pytest.raises(ValueError, match="only 19 are available.*40 snapshots are lost"):
+        dr.POD(22, device=device).fit(x)
+
+
+def test_a_lost_frame_goes_through_the_commands(run_cli, tmp_path):
+    x = sheet(40).copy()
+    x[7] = np.nan
+    np.save(tmp_path / "x.npy", x)
+    out = tmp_path / "out"
+    assert (
+        run_cli("embed", tmp_path / "x.npy", "--save-model", "--export", "mat", "-o", out)[0] == 0
+    )
+    assert run_cli("decode", out / "model.h5", out / "embedding.csv", "-o", out / "x.npy")[0] == 0
+    assert np.isnan(np.load(out / "x.npy")).any(axis=(1, 2)).nonzero()[0].tolist() == [7]
+
+
+@pytest.mark.parametrize("center", [True, False])
+def test_partial_fit_follows_the_share_of_valid_times(center, tmp_path):
+    x = sheet(120, (5, 6), noise=0).copy()
+    x[:10, 0, 0] = x[15:, 4, 5] = x[:, 2, 2] = x[50:55] = x[71] = np.nan
+    pod = dr.POD(3, center)
+    for start in range(0, 120, 5):
+        pod.partial_fit(x[start : start + 5])
+        if start == 30:
+            pod.save(tmp_path / "pod.h5")
+            pod = dr.load_model(tmp_path / "pod.h5")
+    whole = dr.POD(3, center).fit(x)
+    assert np.isnan(pod.mean_).nonzero()[0].tolist() == [2, 4]
+    assert pod.lost_.tolist() == whole.lost_.tolist() == [50, 51, 52, 53, 54, 71]
+    assert_close(pod.singular_values_, whole.singular_values_, 0.01)
+    assert_close(pod.embedding_[20:], whole.embedding_[20:], 0.03)
 
 
 def test_gappy_pod_recovers_data_of_low_rank(device):
@@ -73,3 +137,12 @@ def test_infinity_and_data_without_valid_points_are_named():
         dr.POD().fit(x)
     with pytest.raises(ValueError, match="No point is valid"):
         dr.POD().fit(np.full((9, 4), np.nan))
+
+
+@pytest.mark.parametrize("axis", [1, 3])
+def test_a_gap_takes_nothing_from_another_component(axis):
+    x = np.random.default_rng(0).normal([10, 0], 0.1, (30, 8, 9, 2))
+    x = x if axis == 3 else x.reshape(30, 72, 2).swapaxes(1, 2).copy()
+    place = (3, 4, 4, 0) if axis == 3 else (3, 0, 40)
+    x[place] = np.nan
+    assert np.asarray(dr.POD(29).fit(x).reconstruct())[place] == pytest.approx(10, abs=0.1)

@@ -1,3 +1,4 @@
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -168,3 +169,17 @@ def test_modes_of_a_smooth_pulse_below_a_millionth_of_the_first(transposed):
     expected = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)[:22]
     assert expected[-1] < 1e-6 * expected[0]
     np.testing.assert_allclose(dr.POD(22).fit(x).singular_values_, expected, rtol=1e-7)
+
+
+def test_a_batch_of_partial_fit_leaves_the_earlier_coordinates_alone():
+    random, pod = np.random.default_rng(0), dr.POD(2)
+    x = random.standard_normal((60_000, 3)) * [3, 2, 1]
+    pod.partial_fit(x[:59_000]).partial_fit(x[59_000:59_010])
+    tracemalloc.start()
+    try:
+        for start in range(59_010, 60_000, 10):
+            pod.partial_fit(x[start : start + 10])
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(x)
+    finally:
+        tracemalloc.stop()
+    assert_close(pod.embedding_, dr.POD(2).fit(x).embedding_, 1e-9)

@@ -213,3 +213,40 @@ def test_workers_that_join_late_get_a_share():
         client.cluster.scale(3)
         client.wait_for_workers(3)
         assert len(cut(stack, select_device("cpu"), "frames")) == 3
+
+
+@pytest.mark.parametrize("method", ["POD", "KernelPCA", "Isomap", "LLE"])
+def test_encoding_decoding_and_errors_stay_on_the_workers(method, client, tmp_path):
+    x, new = sheet(100, (20, 30)).astype("f4"), sheet(200, (20, 30), seed=1).astype("f4")
+    new[7, 3, 3] = np.nan
+    folders = [tmp_path / "training", tmp_path / "new"]
+    training, further = (
+        dr.distribute(watched(each, folder.mkdir() or folder), client)
+        for each, folder in zip((x, new), folders, strict=True)
+    )
+    settings = {} if method == "POD" else {"decoder": dr.TaylorDecoder(max_gain=9)}
+    model, expected = (make(method, **settings).fit(each) for each in (training, x))
+    with pytest.warns(dr.GpuDrWarning, match="1 missing values"):
+        z = model.encode(further)
+    assert_close(z, expected.encode(new), 1e-3)
+    decoded = model.decode(z, lazy=True)
+    with dr.profile(show=False) as profile:
+        error = dr.reconstruction_error(further, decoded)
+    assert error == pytest.approx(dr.reconstruction_error(new, expected.decode(z)), rel=1e-3)
+    assert [row.path[-1] for row in profile.rows] == ["total", "error"]
+    log = folders[1] / f"read by {os.getpid()}"
+    assert not log.exists() or sum(map(int, log.read_text().split())) < 0.07 * new.size
+
+
+def test_a_model_too_large_for_one_worker_is_shared_among_them(client, monkeypatch):
+    x, new = sheet(100).astype("f4"), sheet(30, seed=1).astype("f4")
+    monkeypatch.setattr("gpu_dr.backend.cluster.Cluster.each_can_hold", lambda *_: False)
+    model, expected = (dr.Isomap().fit(each) for each in (da.from_array(x, 30), x))
+    assert model.score(da.from_array(new, 10)) == pytest.approx(expected.score(new), rel=1e-3)
+
+
+def test_spurious_vectors_are_found_on_the_workers(client):
+    x = np.array(dr.transient_wake(60))[:, :, ::2, ::3]
+    x[np.random.default_rng(0).random(x.shape) < 0.01] = -70
+    model = dr.POD().fit(da.from_array(x, (20, -1, -1, -1)))
+    assert model.n_outliers_ == assert_same_model(model, x, "POD").n_outliers_ > 0

@@ -12,19 +12,26 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
+from scipy import sparse
+from scipy.linalg import subspace_angles
+from scipy.sparse.linalg import splu
 from scipy.spatial import procrustes
 from sklearn.datasets import make_swiss_roll
+from sklearn.neighbors import kneighbors_graph
 
 import gpu_dr as dr
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.threads import map_parallel
+from gpu_dr.errors import MemoryLimitError
 from gpu_dr.io import raw
 from gpu_dr.io.raw import RawSource
 from gpu_dr.ops.data.staging import stage_for_passes
+from gpu_dr.ops.spectral.sparse_factors import factors_fit
 from tests.methods.cases import assert_close, every_method, make, sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
 FIXED_BUFFERS = 10**6
+PROBES = 4e7  # of the default background, whatever the record
 
 
 class Counted(RawSource):
@@ -96,7 +103,7 @@ def test_passes_where_noise_leaves_few_distances_in_doubt(method, tmp_path):
     assert source.passes() == pytest.approx(2 if method in ("POD", "MDS") else 1, abs=0.2)
     if method in ("POD", "MDS"):
         model.encode(dr.Stack(source))
-        assert source.passes() == 1
+        assert 1 <= source.passes() <= 1 + 12 / len(x)  # the screening glances at up to 12
 
 
 @pytest.mark.parametrize("method", ["POD", "MDS", "KernelPCA", "Isomap"])
@@ -193,3 +200,69 @@ def test_200_fits_leave_no_memory_or_files_behind(tmp_path):
         tracemalloc.stop()
     assert after[0] - before[0] < 500_000
     assert after[1] <= before[1] and after[2] <= before[2] + 2
+
+
+def every_job(stack, folder, **settings):
+    def to_file(model, suffix):
+        model.fit(stack).decode(model.embedding_, lazy=True).save(folder / f"decoded{suffix}")
+
+    ridge = dr.KernelRidgeDecoder(1e-3, 0.1)
+    return {
+        "POD to .mat": lambda: to_file(dr.POD(**settings), ".mat"),
+        "ridge to .npy": lambda: to_file(dr.KernelPCA(decoder=ridge, **settings), ".npy"),
+        "neighbours to .h5": lambda: to_file(dr.LLE(decoder="neighbor", **settings), ".h5"),
+        "partial_fit": lambda: dr.POD(1, **settings).partial_fit(stack[:9]).partial_fit(stack[9:]),
+        "score": lambda: dr.POD(**settings).fit(stack).score(stack),
+        "compare": lambda: dr.compare(stack, [2], ["pod", "isomap"], **settings),
+        "compress": lambda: dr.compress(stack, folder / "archive.h5", 0.1, **settings),
+        "background": lambda: dr.remove_background(stack, "pod", **settings).save(folder / "a.npy"),
+        "robust background": lambda: dr.Background(**settings).fit(stack),
+        "regimes": lambda: dr.RegimeClassifier("phase", n_modes=3, **settings).fit({"a": stack}, 1),
+    }
+
+
+@pytest.mark.parametrize("job", every_job(None, None))
+def test_every_job_keeps_its_budget(job, record, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("GPU_DR_THREADS", "2")
+    x, path = record
+    stack, budget = (
+        dr.Stack(RawSource(path, 0, x.shape, x.dtype)),
+        (1.7 if job == "partial_fit" else 0.9) * x.nbytes,
+    )
+    every_job(stack, tmp_path_factory.mktemp("imports"), memory_limit=budget)[job]()
+    with peak_under(budget + FIXED_BUFFERS + PROBES * (job in ("compress", "robust background"))):
+        every_job(stack, tmp_path_factory.mktemp("measured"), memory_limit=budget)[job]()
+
+
+def test_spurious_vectors_are_found_within_the_budget(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPU_DR_THREADS", "2")
+    x = np.array(dr.transient_wake(300))
+    x[np.random.default_rng(0).random(x.shape) < 0.005] = -70
+    x.tofile(tmp_path / "x.raw")
+    expected, stack = dr.POD().fit(x), dr.Stack(RawSource(tmp_path / "x.raw", 0, x.shape, x.dtype))
+    with peak_under(x.nbytes + FIXED_BUFFERS):
+        model = dr.POD(memory_limit=x.nbytes).fit(stack)
+    assert model.n_outliers_ == expected.n_outliers_ > 0
+    assert_close(model.singular_values_, expected.singular_values_, 1e-4)
+
+
+@pytest.mark.parametrize(("share", "fits"), [(0.7, False), (1.5, True)])
+def test_lle_counts_its_factors_before_it_makes_them(share, fits):
+    x = np.random.default_rng(0).standard_normal((3000, 3))
+    matrix = sparse.csr_array(1.01 * sparse.eye_array(3000) - kneighbors_graph(x, 10) / 10)
+    factors = splu(matrix.T.tocsc(), "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True})
+    host = select_device("cpu", share * 28 * factors.nnz)
+    assert factors_fit(matrix, host) == fits
+    if not fits:
+        with pytest.raises(MemoryLimitError, match="sparse factors.*Raise memory_limit"):
+            dr.LLE(memory_limit=host.memory_limit).fit(x)
+
+
+@pytest.mark.parametrize("method", ["MDS", "KernelPCA", "Isomap"])
+def test_landmarks_estimate_their_own_error(method):
+    x = np.asarray(dr.transient_wake(700, turbulence=0.15))[:, :, ::3, ::3]
+    exact, model = make(method, 3).fit(x), make(method, 3, n_landmarks=60).fit(x)
+    angle = np.degrees(subspace_angles(exact.embedding_, model.embedding_).max())
+    assert exact.landmark_error_ is None and angle / 3 < model.landmark_error_ < 5 * angle
+    with pytest.warns(dr.GpuDrWarning, match="degrees from the exact"):
+        make(method, 3, n_landmarks=20).fit(np.random.default_rng(0).standard_normal((200, 30)))

@@ -101,8 +101,8 @@ def test_a_filter_that_would_load_a_plugin_is_refused(copy_of, what, name):
 @pytest.mark.parametrize("what", OPEN)
 def test_a_newer_version_is_refused_by_name(copy_of, what):
     with h5py.File(path := copy_of(what), "r+") as file:
-        file.attrs["version"] = 2
-    with pytest.raises(InputError, match=f"{what} format 2.*Upgrade"):
+        file.attrs["version"] = 9
+    with pytest.raises(InputError, match=f"{what} format 9.*Upgrade"):
         OPEN[what](path)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpu_dr.cli.inputs import takes_stack
-from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Outliers, Output, Overwrite
 from gpu_dr.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,8 +20,11 @@ def command(
     context: typer.Context,
     output: Output,
     n_components: Annotated[
-        str, typer.Option("--n-components", "-n", help="The sizes to try: 1-10, or 2,4,8.")
-    ] = "1-10",
+        str | None,
+        typer.Option(
+            "--n-components", "-n", help="Sizes: 1-20, or 2,4,8. Default: until the error levels."
+        ),
+    ] = None,
     methods: Annotated[
         str, typer.Option(help="Any of pod, mds, kpca, isomap and lle.")
     ] = "pod,kpca,isomap,lle",
@@ -53,6 +56,7 @@ def command(
         str, typer.Option(help="How gaps are filled: interpolate or gappy.")
     ] = "interpolate",
     min_valid: Annotated[float, typer.Option(help="Leave out points valid less often.")] = 0.5,
+    outliers: Outliers = "auto",
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",
     memory_limit: MemoryLimit = None,
@@ -68,7 +72,9 @@ def command(
         *(stack, output, "Comparison of methods", context),
         overwrite=overwrite,
         other_inputs=(color,) if color else (),
-        n_components=_counts("--n-components", n_components, len(stack)),
+        n_components=None
+        if n_components is None
+        else _counts("--n-components", n_components, len(stack)),
         methods=_listed("--methods", methods, str.strip),
         n_neighbors=_counts("--n-neighbors", n_neighbors, len(stack)),
         kernel_floor=_listed("--kernel-floor", kernel_floor, float),
@@ -84,6 +90,7 @@ def command(
         speed=speed,
         fill=fill,
         min_valid=min_valid,
+        outliers=outliers,
         device=device,
         memory_limit=memory_limit,
     )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpu_dr.cli.inputs import takes_stack
-from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite, count_or_word
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Outliers, Output, Overwrite, count_or_word
 from gpu_dr.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ def command(
     min_valid: Annotated[
         float, typer.Option(help="Leave out points that are valid less often.")
     ] = 0.5,
+    outliers: Outliers = "auto",
     plot: Annotated[bool, typer.Option(help="Draw embedding.png.")] = True,
     save_model: Annotated[bool, typer.Option("--save-model", help="Also write model.h5.")] = False,
     export: Annotated[
@@ -67,6 +68,7 @@ def command(
         "decoder": decoder,
         "fill": fill,
         "min_valid": min_valid,
+        "outliers": outliers,
         "device": device,
         "memory_limit": memory_limit,
     }

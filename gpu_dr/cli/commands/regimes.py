@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gpu_dr.cli.inputs import takes_loader
-from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite, count_or_word
+from gpu_dr.cli.options import DeviceOption, MemoryLimit, Outliers, Output, Overwrite, count_or_word
 from gpu_dr.errors import InputError
 
 command = typer.Typer(
@@ -42,7 +42,12 @@ Noise = Annotated[
 
 
 def _classifier(
-    method: str, modes: str, drifts: tuple[Any, ...], device: str, memory_limit: float | None
+    method: str,
+    modes: str,
+    drifts: tuple[Any, ...],
+    outliers: str,
+    device: str,
+    memory_limit: float | None,
 ) -> Any:
     from gpu_dr.regimes.classifier import RegimeClassifier
 
@@ -52,6 +57,7 @@ def _classifier(
         frequency_drift=drifts[0],
         gain_drift=drifts[1],
         offset_drift=drifts[2],
+        outliers=outliers,
         device=device,
         memory_limit=memory_limit,
     )
@@ -68,6 +74,7 @@ def fit(
     frequency_drift: FrequencyDrift = 0.02,
     gain_drift: GainDrift = 0.2,
     offset_drift: OffsetDrift = None,
+    outliers: Outliers = "auto",
     time_column: TimeColumn = None,
     label_column: LabelColumn = None,
     ignore: Ignore = None,
@@ -85,7 +92,7 @@ def fit(
     )
     check_output(output, overwrite=overwrite, inputs=training.files)
     drifts = frequency_drift, gain_drift, offset_drift
-    model = _classifier(method, modes, drifts, device, memory_limit)
+    model = _classifier(method, modes, drifts, outliers, device, memory_limit)
     model.fit(training.records, training.dt, training.names)
     training.check_unchanged()
     model.save(output, overwrite=overwrite)
@@ -194,6 +201,7 @@ def evaluate(
     frequency_drift: FrequencyDrift = 0.02,
     gain_drift: GainDrift = 0.2,
     offset_drift: OffsetDrift = None,
+    outliers: Outliers = "auto",
     time_column: TimeColumn = None,
     label_column: LabelColumn = None,
     ignore: Ignore = None,
@@ -218,7 +226,7 @@ def evaluate(
         result = evaluate_regimes(
             training.records,
             training.dt,
-            classifier=_classifier(method, modes, drifts, device, memory_limit),
+            classifier=_classifier(method, modes, drifts, outliers, device, memory_limit),
             sensor_names=training.names,
             samples=files.parse_list(samples, int, "--samples"),
             noise=None if noise is None else files.parse_list(noise, float, "--noise"),

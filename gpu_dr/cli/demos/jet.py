@@ -33,6 +33,7 @@ def command(
     compare_to_folder(
         *(load_jet(record), output, "An impinging gas jet", context),
         overwrite=overwrite,
+        n_components=range(1, 11),
         decoder=decoder,
         shown=4,
         probes=_PROBES,

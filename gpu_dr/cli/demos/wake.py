@@ -23,6 +23,7 @@ def command(
     result = compare_to_folder(
         *(wake.transient_wake(snapshots), output, "A generated cylinder wake", context),
         overwrite=overwrite,
+        n_components=range(1, 11),
         shown=3,
         color=speed,
         color_label="free stream (m/s)",

@@ -22,7 +22,8 @@ _CHUNK_BYTES, _BLOCK_BYTES, _USER_BLOCK_BYTES = 2**16, 2**23, 512
 
 def write(contents: Contents, path: Path) -> None:
     small = {**notes(contents.metadata), **contents.grid(), **contents.series}
-    if contents.nbytes() <= LARGEST_V5_BYTES:
+    limits = (stack.source.memory_limit / 3 for stack in contents.fields.values())
+    if contents.nbytes() <= min([LARGEST_V5_BYTES, *limits]):
         from scipy.io import savemat
 
         fields = {
@@ -60,7 +61,7 @@ def _write_v73(contents: Contents, small: dict[str, Any], path: Path) -> None:
         for name, stack in contents.fields.items():
             per_chunk = _frames_a_chunk(stack)
             chunk_bytes = per_chunk * stack.nbytes // len(stack)
-            whole_chunks = chunk_bytes * max(1, _BLOCK_BYTES // chunk_bytes)
+            whole_chunks = chunk_bytes * max(1, stack.affordable(_BLOCK_BYTES) // chunk_bytes)
             for span, block in saved_blocks(stack, name, whole_chunks):
                 for first in range(0, len(block), per_chunk):
                     chunk = np.zeros((*stack.shape[:0:-1], per_chunk), _stored(stack.dtype))

@@ -26,7 +26,7 @@ from gpu_dr.io.stored.own_file import (
 )
 from gpu_dr.io.stored.state_check import check_metadata, require
 
-VERSION = 1
+VERSION = 2
 _DEEPEST = 32
 _LONGEST_STATE = 2**26
 

@@ -28,7 +28,8 @@ def read_coordinates(path: str | os.PathLike[str]) -> tuple[np.ndarray, float | 
             )
         columns = [column for _, column in named]
     coordinates = np.column_stack([table.numbers(column) for column in columns])
-    if len(bad := np.flatnonzero(~np.isfinite(coordinates).all(axis=1))):
+    lost = np.isnan(coordinates).all(axis=1)
+    if len(bad := np.flatnonzero(~(np.isfinite(coordinates).all(axis=1) | lost))):
         raise InputError(f"{path} lacks a coordinate in data row {bad[0] + 1}. Fill or remove it.")
     times = table.numbers(names.index("time")) if "time" in names else np.empty(0)
     return coordinates, even_step(times)

@@ -24,6 +24,11 @@ class Synthesis:
                 self._basis = data.combine(shares, self._dtype)
         return self
 
+    @property
+    def reads_all_snapshots(self) -> bool:
+        """Whether each call costs a pass over them, however few it decodes."""
+        return self.decoder.shares_ is not None and self._basis is None
+
     def __call__(self, z: np.ndarray, selves: np.ndarray | None) -> Array:
         # A lazy result can be read long after it was made.
         self._unchanged.verify(now=selves is not None and 0 in selves)

@@ -1,5 +1,7 @@
 """Finding missing values, and filling them from the points around."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, to_host
@@ -11,20 +13,45 @@ from gpu_dr.io.stack import Stack
 from gpu_dr.ops.data.space import Space
 from gpu_dr.ops.data.staging import whole_frames
 
+_LEAST_OF_A_FRAME = 0.1  # of the kept points
 
-def survey_gaps(stack: Stack, device: Device) -> tuple[np.ndarray, np.ndarray]:
-    """For each point, how often it is valid and its mean over those times."""
-    totals = np.zeros((2, stack.n_points))
 
-    def add(_: Part, result: Array) -> None:
-        totals[:] += to_host(result)
+@dataclass(frozen=True)
+class GapSurvey:
+    counts: np.ndarray  # how often each point is valid
+    means: np.ndarray  # of each point, over those times
+    of_frames: np.ndarray  # how many points are valid in each snapshot
+
+    def lost(self, stack: Stack, left_out: np.ndarray | None) -> np.ndarray:
+        """True at the snapshots that have too few of the kept points to be filled."""
+        if left_out is None:
+            return self.of_frames < _LEAST_OF_A_FRAME * len(self.counts)
+        needed, counts = _LEAST_OF_A_FRAME * (~left_out).sum(), self.of_frames.copy()
+        most_elsewhere = (self.counts[left_out] > 0).sum()
+        for frame in np.flatnonzero((counts >= needed) & (counts < needed + most_elsewhere)):
+            counts[frame] = (~np.isnan(stack[int(frame)].ravel()[~left_out])).sum()
+        return counts < needed
+
+    @property
+    def nearly_empty(self) -> np.ndarray:
+        """Snapshots that are lost whichever points are kept, and must have no say in that."""
+        some = self.of_frames[self.of_frames > 0]
+        return self.of_frames < (_LEAST_OF_A_FRAME * np.median(some) if len(some) else 0)
+
+
+def survey_gaps(stack: Stack, device: Device) -> GapSurvey:
+    totals, of_frames = np.zeros((2, stack.n_points)), np.zeros(len(stack), np.int64)
+
+    def add(part: Part, result: tuple[Array, Array]) -> None:
+        totals[:] += to_host(result[0])
+        of_frames[part.frames] = to_host(result[1])
 
     map_reduce("find gaps", _count_and_sum, stack.read, whole_frames(stack, device), device, add)
     counts, sums = totals
-    return counts.astype(np.int64), sums / np.maximum(counts, 1)
+    return GapSurvey(counts.astype(np.int64), sums / np.maximum(counts, 1), of_frames)
 
 
-def _count_and_sum(block: Array, part: Part) -> Array:
+def _count_and_sum(block: Array, part: Part) -> tuple[Array, Array]:
     xp = array_module(block)
     infinite = to_host(xp.isinf(block).any(axis=1))
     if infinite.any():
@@ -34,7 +61,7 @@ def _count_and_sum(block: Array, part: Part) -> Array:
         )
     valid = ~xp.isnan(block)
     sums = xp.where(valid, block, 0).sum(axis=0, dtype=np.float64)
-    return xp.stack([valid.sum(axis=0, dtype=np.float64), sums])
+    return xp.stack([valid.sum(axis=0, dtype=np.float64), sums]), valid.sum(axis=1)
 
 
 class FilledGaps(WrappingSource):
@@ -58,7 +85,7 @@ class FilledGaps(WrappingSource):
             _fill_from_modes(block, gaps, self.point_means, modes)
         else:
             unfilled = np.flatnonzero(gaps)
-            if len(self.space.shape) >= 2:
+            if self.space.on_grid:
                 unfilled = _fill_from_around(block.reshape(-1), unfilled, *self.space.shape[-2:])
             block.reshape(-1)[unfilled] = self.point_means[unfilled % self.n_points]
         if left_out is not None:

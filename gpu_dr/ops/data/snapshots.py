@@ -1,23 +1,19 @@
 """The one interface through which methods see the data."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, to_host, working_dtype
-from gpu_dr.backend.device import Device, select_device
+from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.passes import Axis
-from gpu_dr.errors import InputError, warn
+from gpu_dr.errors import InputError
 from gpu_dr.io.source import ArraySource
 from gpu_dr.io.stack import Stack
 from gpu_dr.ops.data import tile_products
-from gpu_dr.ops.data.gappy import gappy_modes
-from gpu_dr.ops.data.gaps import FilledGaps, survey_gaps
-from gpu_dr.ops.data.space import Space, flat_weights, robust_reference
-from gpu_dr.ops.data.staging import block_bytes, read_whole, stage_for_passes
+from gpu_dr.ops.data.preparation import Prepared
+from gpu_dr.ops.data.staging import block_bytes, read_whole
 from gpu_dr.ops.data.tiles import Centring, Output, TileFunction, tiled_pass
 from gpu_dr.ops.products.byte_gram import byte_gram
 from gpu_dr.ops.products.large_gram import large_gram
@@ -25,63 +21,17 @@ from gpu_dr.ops.products.raw_products import in_bytes
 from gpu_dr.ops.products.short_sums import Rounding, longest_sum
 
 SMALL_GRAM = 768  # up to here each block has its own Gram matrix, and they add up in float64
-_SHARE_FOR_A_MATRIX = 0.8
 _BYTES_FOR_A_FLOAT = 20  # products on the integer tensor cores in the time of one in float32
-_FLOAT32_RANGE = (1e-7, 1e7)  # spreads whose squares, and sums of those, stay well inside float32
 
 
-class Snapshots:
-    """The matrix whose rows are the snapshots less `space.reference`, gaps filled.
+class Snapshots(Prepared):
+    """The matrix whose rows are the prepared snapshots less `space.reference`.
 
-    Inner products carry the weights. Operands and results are rows, on the device. Gaps are
-    looked for only when a pass meets one, so `space` is final once any result has come back.
-    `shared` keeps the Gram matrix for the next method.
+    Inner products carry the weights. Operands and results are rows, on the device. `shared` keeps
+    the Gram matrix for the next method.
     """
 
-    def __init__(
-        self,
-        stack: Stack,
-        device: Device,
-        *,
-        weights: Any = None,
-        fill: str = "interpolate",
-        min_valid: float = 0.5,
-        shared: bool = False,
-    ) -> None:
-        self._start(stack, device)
-        self.stage()
-        self.shared, self._fill, self._min_valid = shared, fill, min_valid
-        self._point_means: Callable[[], np.ndarray] | None = None
-        self.space = Space(stack.shape[1:], np.empty(0), flat_weights(weights, stack.shape[1:]))
-        if not self._choose_reference():
-            self._repair()
-
-    @classmethod
-    def in_space(
-        cls,
-        stack: Stack,
-        device: Device,
-        space: Space,
-        dtype: Any,
-        point_means: Callable[[], np.ndarray],
-    ) -> "Snapshots":
-        """Further snapshots, prepared like those that a model was fitted on."""
-        self = cls.__new__(cls)
-        self._start(stack, device)
-        self.space, self._point_means, self.shared = space, point_means, False
-        self.dtype = np.result_type(dtype, self.dtype)
-        if space.left_out is not None:
-            self._repair()
-        return self
-
-    def _start(self, stack: Stack, device: Device) -> None:
-        self.original, self.stack, self.device = stack, stack, device
-        self.n, self.p = len(stack), stack.n_points
-        self.dtype = working_dtype(stack.dtype)
-        self.n_filled = 0
-        self._cut_from: tuple[Snapshots, np.ndarray] | None = None
-        self.cache: dict[Any, Any] = {}
-        self._gaps_filled = self._checked = self._staged = False
+    _cut_from: "tuple[Snapshots, np.ndarray] | None" = None
 
     @property
     def eps(self) -> float:
@@ -95,20 +45,13 @@ class Snapshots:
             terms = max(terms, longest_sum(self.p, self.dtype))
         return Rounding.of_sums(terms, self.dtype)
 
-    def widen(self) -> bool:
-        """Go on in float64. False if that is already so."""
-        if self.dtype == np.float64:
-            return False
-        self.dtype, self.cache = np.dtype(np.float64), {}
-        return True
-
     def move_reference_to_zero(self) -> None:
         self.space, self.cache = replace(self.space, reference=0 * self.space.reference), {}
 
     def subset(self, frames: np.ndarray) -> "Snapshots":
         """Some of these snapshots, in the same space. A shared Gram matrix serves them too."""
         self.check()
-        space = replace(self.space, left_out=None)  # their gaps are filled already
+        space = replace(self.space, left_out=None, screen=None)  # they are repaired already
         chosen = self.stack[frames]
         from_gram = self.shared and "gram" in self.cache
         if not (from_gram or chosen.cluster) and chosen.nbytes <= self.device.spare / 4:
@@ -135,32 +78,9 @@ class Snapshots:
             return None
         return whole.gram().take(put(mine[rows]), axis=0).take(put(theirs), axis=1)
 
-    def report_gaps(self) -> None:
-        left_out = self.space.left_out if self._point_means is None else None
-        if left_out is not None:
-            warn(
-                f"{left_out.sum():,} of {self.p:,} points are valid in under "
-                f"{self._min_valid:.0%} of the snapshots. They are left out: NaN in results."
-            )
-        if self.n_filled:
-            how = "interpolation" if self.space.gappy_modes is None else "iterated POD"
-            share = self.n_filled / (self.n * self.p)
-            warn(f"{self.n_filled:,} missing values ({share:.2%}) were filled by {how}.")
-
-    def stage(self) -> None:
-        """Prepare for several passes."""
-        self._unstaged, self._staged = self.stack, True
-        self.stack = stage_for_passes(self.stack, self.device)
-
-    def make_room(self, n_bytes: int) -> None:
-        """Before a large matrix: a copy of the snapshots leaves the GPU unless both fit."""
-        is_copy = self._staged and self.stack.source.on_gpu and self.stack is not self._unstaged
-        if is_copy and n_bytes > _SHARE_FOR_A_MATRIX * self.device.spare:
-            self.stack = stage_for_passes(self._unstaged, select_device("cpu"))
-
     def check(self) -> None:
-        """Make sure that gaps have been dealt with, and so that `space` is final."""
-        if not self._checked and self.stack.dtype.kind == "f":
+        """Make sure that all repairs have been made, and so that `space` is final."""
+        if not self._checked and (self._unscreened or self.stack.dtype.kind == "f"):
             self._moments()
 
     @property
@@ -216,7 +136,13 @@ class Snapshots:
         if self.space.weights is not None:
             rows = rows * self.device.put(self.space.weights)
         while True:
-            function = partial(tile_products.products, rows.astype(self.dtype, copy=False))
+            operand = rows.astype(self.dtype, copy=False)
+            if self._unscreened:  # the same pass gives the norms that the screening needs
+                result, norms = self._with_norms(operand, self.dtype, dtype)
+                if self._accept(norms):
+                    return result
+                continue
+            function = partial(tile_products.products, operand)
             result = self._pass("products", function, len(rows), "frames", None, 2, False, dtype)
             if self._checked or bool(self.device.xp.isfinite(result).all()):
                 return result
@@ -225,18 +151,23 @@ class Snapshots:
     def projections(self, directions: Array) -> tuple[np.ndarray, np.ndarray]:
         """Inner products (n, k) with `directions`, and squared norms, all computed in float64."""
         self.check()
-        weights = None if self.space.weights is None else self.device.put(self.space.weights)
-        weighted = directions if weights is None else directions * weights
+        if self.space.weights is not None:
+            directions = directions * self.device.put(self.space.weights)
+        products, norms = self._with_norms(directions, np.float64, np.float64)
+        return to_host(products).T, norms
+
+    def _with_norms(self, weighted: Array, real: Any, dtype: Any) -> tuple[Array, np.ndarray]:
+        weights = None if self.space.weights is None else self.device.put(self.space.weights, real)
         products, norms = tiled_pass(
             "products",
             partial(tile_products.projections, weighted, weights),
-            [Output(len(directions), "frames"), Output(1, "frames")],
+            [Output(len(weighted), "frames", dtype), Output(1, "frames")],
             self.stack,
-            replace(self.centring(False), dtype=np.dtype(np.float64)),
+            replace(self.centring(False), dtype=np.dtype(real)),
             self.device,
-            flops=2 * len(directions) * self.n * self.p,
+            flops=2 * len(weighted) * self.n * self.p,
         )
-        return to_host(products).T, to_host(norms)[0]
+        return products, to_host(norms)[0]
 
     def combine(self, shares: Array, dtype: Any = None) -> Array:
         """Linear combinations of the snapshots: `shares` (k, n) gives (k, p)."""
@@ -345,78 +276,10 @@ class Snapshots:
                 self.cache["mean"] = to_host(sums)[0] / self.n
                 return
 
-    def _accept(self, norms: np.ndarray) -> bool:
-        """Keep a pass's norms, or mend what spoilt them so that the pass can be repeated."""
-        if not norms.max() < np.finfo(self.dtype).max ** 0.75:
-            self._repair()
-            return False
-        if not self._checked and self._point_means is None:
-            _name_dominant_snapshot(norms)
-        self._checked = True
-        self.cache.setdefault("norms", norms)
-        return True
-
-    def _choose_reference(self) -> bool:
-        reference, spread = robust_reference(self.stack, block_bytes(self.device))
-        self.space = replace(self.space, reference=reference)
-        scale = 1.0 if self.space.weights is None else self.space.weights.max() ** 0.5
-        low, high = _FLOAT32_RANGE
-        if np.isfinite(spread) and not all(low < x < high for x in (spread, scale, spread * scale)):
-            self.widen()
-        return bool(np.isfinite(spread))
-
-    def _repair(self) -> None:
-        if self._gaps_filled:
-            if not self.widen():
-                raise InputError("The values are too large to square. Rescale the data.")
-            return
-        self._gaps_filled, self.cache = True, {}
-        counts, means = survey_gaps(self.stack, self.device)
-        if self._point_means is None and counts.min() < self.n:
-            self._learn_gaps(counts, means)
-        left_out = self.space.left_out
-        self.n_filled = int((self.n - counts)[slice(None) if left_out is None else ~left_out].sum())
-        if self.n_filled or left_out is not None:
-            if self.space.gap_means is not None:
-                means = self.space.gap_means
-            elif self._point_means is not None:
-                means = self._point_means()
-            self.stack = Stack(FilledGaps(self.stack.source, self.space, means))
-        if self._staged:
-            self.stage()
-        if self._point_means is None:
-            self._choose_reference()
-
-    def _learn_gaps(self, counts: np.ndarray, means: np.ndarray) -> None:
-        left_out = counts < max(1, self._min_valid * self.n)
-        if left_out.all():
-            raise InputError(
-                f"No point is valid in {self._min_valid:.0%} of the snapshots (the best reaches "
-                f"{counts.max() / self.n:.0%}). Lower min_valid, or check the NaN values."
-            )
-        modes = None
-        if self._fill == "gappy":
-            means, modes = gappy_modes(self.stack, left_out, means, self.device)
-        self.space = replace(
-            self.space,
-            left_out=left_out if left_out.any() else None,
-            gap_means=means,
-            gappy_modes=modes,
-        )
-
 
 def check_not_empty(stack: Stack) -> None:
     if len(stack) == 0 or stack.n_points == 0:
         lacking = "sample(s)" if len(stack) == 0 else "feature(s)"
         raise InputError(
             f"The data has 0 {lacking} (shape={stack.shape}) while a minimum of 1 is required."
-        )
-
-
-def _name_dominant_snapshot(norms: np.ndarray) -> None:
-    worst = int(norms.argmax())
-    if len(norms) >= 10 and norms[worst] > max(norms.sum() / 2, 100 * np.median(norms)):
-        warn(
-            f"Snapshot {worst} holds {norms[worst] / norms.sum():.0%} of the energy. "
-            "If it has unflagged outliers, set them to NaN or leave it out."
         )

@@ -9,6 +9,7 @@ from gpu_dr.backend.arrays import Array, beside, to_host, working_dtype
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.stack import Stack
+from gpu_dr.ops.data.spurious import Screen
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _CACHED_BYTES = 2**15
@@ -27,6 +28,8 @@ class Space:
     left_out: np.ndarray | None = None  # True at points that are too seldom valid
     gap_means: np.ndarray | None = None  # each point's mean over its valid times, if any had gaps
     gappy_modes: np.ndarray | None = None
+    on_grid: bool = False  # whether the last two axes are y and x, so that gaps have neighbours
+    screen: Screen | None = None  # for spurious values, unless they are kept
 
     def restore(self, rows: Array) -> Array:
         """Rows about the reference become snapshots, in place."""
@@ -40,13 +43,22 @@ class Space:
         return rows.reshape(len(rows), *self.shape)
 
 
+def has_grid(stack: Stack) -> bool:
+    """Without coordinates, an axis of up to three entries may as well hold components."""
+    return stack.ndim > 2 and (stack.x is not None or min(stack.shape[-2:]) > 3)
+
+
+def scattered_frames(n: int, count: int) -> np.ndarray:
+    """Rising numbers below n that are out of step with any period. Few snapshots repeat."""
+    return np.sort((np.arange(count) * _GOLDEN_RATIO % 1 * n).astype(np.int64))
+
+
 def robust_reference(stack: Stack, most_bytes: int) -> tuple[np.ndarray, float]:
     """Each point's median of three medians over nine snapshots, which no wild value can move.
 
     Also the farthest that those snapshots lie from it: NaN if they have gaps.
     """
-    frames = np.sort((np.arange(9) * _GOLDEN_RATIO % 1 * len(stack)).astype(np.int64))
-    distinct, order = np.unique(frames, return_inverse=True)  # out of step with any period
+    distinct, order = np.unique(scattered_frames(len(stack), 9), return_inverse=True)
     p, size = stack.n_points, stack.dtype.itemsize
     reference, spreads = np.empty(p, working_dtype(stack.dtype)), [0.0]
     for points in spans(p, most_bytes // (9 * size) if stack.source.cheap_points else p):

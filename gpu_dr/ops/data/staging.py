@@ -51,7 +51,7 @@ def stage_for_passes(stack: Stack, device: Device) -> Stack:
     if source.in_memory and source.cheap_points and source.on_gpu == device.is_gpu:
         return stack
     if stack.nbytes <= _RESIDENT_SHARE * device.spare:
-        return Stack(ArraySource(read_whole(stack, device)), stack.metadata)
+        return Stack(ArraySource(read_whole(stack, device).reshape(stack.shape)), stack.metadata)
     if source.cheap_points:
         return stack
     if device.is_gpu:

@@ -38,6 +38,7 @@ class Separated(WrappingSource):
         self.on_gpu = self.inner.on_gpu and device.is_gpu
         snapshot_bytes = self.n_points * (images.dtype.itemsize + self.dtype.itemsize)
         self._at_once = min(_MOST_AT_ONCE, block_bytes(device) // snapshot_bytes)
+        self.memory_limit = device.memory_limit
 
     def fingerprint(self) -> str:
         return f"{self.inner.fingerprint()} {self.recipe} {self.subtract} {self.dtype}"

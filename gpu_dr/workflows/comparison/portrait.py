@@ -2,17 +2,18 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.errors import GpuDrWarning
-from gpu_dr.io.stack import Metadata
+from gpu_dr.io.stack import Metadata, Stack
 from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.methods.pod import POD
 from gpu_dr.workflows.comparison.frequencies import power_spectrum
-from gpu_dr.workflows.comparison.probes import Plane, liveliest_points, series_at
+from gpu_dr.workflows.comparison.probes import Plane, liveliest_points, series_at, suspect_points
 from gpu_dr.workflows.comparison.residuals import Residual
 from gpu_dr.workflows.comparison.settings import Variant
 from gpu_dr.workflows.comparison.sweep import Sweep
@@ -49,15 +50,35 @@ class Portrait:
     views: dict[str, View]
 
 
+@dataclass(frozen=True)
+class Times:
+    """The snapshots of a stack that took part, among those that were lost."""
+
+    kept: np.ndarray
+    stack: Stack
+
+    def with_lost(self, rows: np.ndarray) -> np.ndarray:
+        every = np.full((len(self.stack), *rows.shape[1:]), np.nan)
+        every[self.kept] = rows
+        return every
+
+    def bridged(self, rows: np.ndarray) -> np.ndarray:
+        """Evenly spaced in time again, for a spectrum."""
+        if len(self.kept) == len(self.stack):
+            return rows
+        return np.apply_along_axis(partial(np.interp, range(len(self.stack)), self.kept), 0, rows)
+
+
 def portray(
-    sweep: Sweep, rows: list[dict[str, Any]], size: int, probes: list[int] | None
+    sweep: Sweep, rows: list[dict[str, Any]], size: int, probes: list[int] | None, times: Times
 ) -> Portrait:
-    data, stack = sweep.data, sweep.data.original
+    data, stack = sweep.data, times.stack
     pod, plane = _leading_modes(sweep), Plane.of(stack.shape[1:], stack.metadata)
     shares, modes = to_host(pod.explained_variance_ratio_), to_host(pod.modes_)
-    probes = probes or liveliest_points(np.einsum("i,i...,i...", shares, modes, modes), plane)
+    energy = np.einsum("i,i...,i...", shares, modes, modes)
+    probes = probes or liveliest_points(energy, suspect_points(data), plane)
     series, dt = series_at(probes, plane, data), stack.dt or 1
-    frequencies, spectra = power_spectrum(series, dt)
+    frequencies, spectra = power_spectrum(times.bridged(series), dt)
     test = sweep.held_out.fold.test
     place = int(np.argsort(data.norms[test])[len(test) // 2])  # of middling energy
 
@@ -66,15 +87,19 @@ def portray(
         decoded = series + whole.applied_to(series.reshape(data.n, -1)).reshape(series.shape)
         mix = held_out.row(place, data.n)
         mix[test[place]] += 1
-        return mix, power_spectrum(decoded, dt)[1].sum(axis=-1)
+        return mix, power_spectrum(times.bridged(decoded), dt)[1].sum(axis=-1)
 
     chosen = _best_rows(rows, size)
     decoded = [item for batch in decoding_batches(decode, chosen, data) for item in batch]
     mixes, decoded_spectra = zip(*decoded, strict=True)
-    snapshots = to_host(data.space.restore(data.combine(np.array(mixes))))
+    unseen = sweep.held_out.data
+    snapshots = to_host(unseen.space.restore(unseen.combine(np.array(mixes))))
+    frame = int(times.kept[test[place]])
     views = {
         row["method"]: View(
-            row, sweep.outcomes[Variant.of(row)][sweep.whole].embedding.fitted, *pictures
+            row,
+            times.with_lost(sweep.outcomes[Variant.of(row)][sweep.whole].embedding.fitted),
+            *pictures,
         )
         for row, *pictures in zip(chosen, snapshots, decoded_spectra, strict=True)
     }
@@ -83,8 +108,8 @@ def portray(
         plane=plane,
         energy_shares=shares,
         modes=modes[:_SHOWN_MODES].copy(),
-        frame=int(test[place]),
-        snapshot=stack[int(test[place])],
+        frame=frame,
+        snapshot=data.measured[int(test[place])],
         probes=probes,
         frequencies=frequencies,
         spectra=spectra.sum(axis=-1),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import binary_erosion
 
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.errors import InputError
@@ -11,6 +12,8 @@ from gpu_dr.io.stack import Metadata, Stack
 from gpu_dr.ops.data.snapshots import Snapshots
 
 _DEFAULT_COUNT = 3
+_MARGIN = 2  # points
+_OFTEN = 0.05  # of the snapshots, beyond twice what a typical point lacks
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,29 @@ def nearest_points(probes: Any, stack: Stack) -> list[int]:
     ]
 
 
-def liveliest_points(energy: np.ndarray, plane: Plane) -> list[int]:
-    """The points with most of `energy`, a snapshot's worth, that lie well apart."""
+def suspect_points(data: Snapshots) -> np.ndarray:
+    """True where values were often filled in, or where the median test keeps failing."""
+    suspect, screen = np.zeros(data.space.shape, bool), data.space.screen
+    if data.survey is not None:
+        missing = (data.n - data.survey.counts).reshape(suspect.shape)
+        suspect |= missing > _OFTEN * data.n + 2 * np.median(missing)
+    if screen is not None and screen.spared is not None:
+        suspect |= screen.spared.reshape(suspect.shape[1:])
+    return suspect
+
+
+def liveliest_points(energy: np.ndarray, suspect: np.ndarray, plane: Plane) -> list[int]:
+    """The points with most of `energy`, a snapshot's worth, that lie well apart.
+
+    PIV is least reliable at the edges of the field and around suspect points, so those are passed
+    over wherever others are left.
+    """
     left = np.nan_to_num(energy, nan=-1).reshape(-1, *plane.shape).sum(axis=0)
+    sound = ~suspect.reshape(-1, *plane.shape).any(axis=0)
+    if not plane.is_line:
+        sound = binary_erosion(sound, np.ones((3, 3)), iterations=_MARGIN)
+    if (left[sound] > 0).any():
+        left[~sound] = -1
     reach, points = max(plane.shape) // 6, list[int]()
     while len(points) < _DEFAULT_COUNT and (left.max() > 0 or not points):
         points.append(int(left.argmax()))

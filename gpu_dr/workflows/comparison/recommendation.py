@@ -11,7 +11,7 @@ CAVEAT = (
     "Residual variance is measured against Isomap's own geodesics, so it favours Isomap. "
     "It plays no part in the recommendation."
 )
-_MARGIN, _NEGLIGIBLE = 0.02, 1e-4
+_MARGIN, _NEGLIGIBLE, _EARLIER = 0.02, 1e-4, 0.7
 _LITTLE_GAIN, _NO_GAIN, _FAR_AHEAD = 0.5, 0.99, 0.8
 
 
@@ -19,6 +19,18 @@ def recommended(rows: list[Row]) -> Row:
     """Of the rows nearly as good as the best: the fewest components, then the fewest bytes."""
     good = _as_good_as(min(rows, key=_held_out), rows)
     return min(good, key=lambda row: (row["n_components"], row["stored_bytes"], _held_out(row)))
+
+
+def still_falls(rows: list[Row]) -> bool:
+    """Whether the recommended method gains more than the margin over its last third of sizes."""
+    choice = Variant.of(recommended(rows))
+    errors = {row["n_components"]: _held_out(row) for row in rows if Variant.of(row) == choice}
+    largest = max(errors)
+    earlier = [error for size, error in errors.items() if size <= _EARLIER * largest]
+    earlier = earlier or [error for size, error in errors.items() if size < largest]
+    if not earlier or errors[largest] <= _NEGLIGIBLE:
+        return False
+    return min(earlier) > (1 + _MARGIN) * errors[largest] + _NEGLIGIBLE
 
 
 def advice(rows: list[Row], data_bytes: int) -> list[str]:
@@ -33,6 +45,11 @@ def advice(rows: list[Row], data_bytes: int) -> list[str]:
             CAVEAT,
         ]
     lines = [f"Use {_named(choice)}: its held-out error is {error:.3g}."]
+    if still_falls(rows):
+        lines = [
+            f"The error has not levelled off, so try more components. The best so far is "
+            f"{_named(choice)}, with a held-out error of {error:.3g}."
+        ]
     if choice is not best:
         lines.append(
             f"The lowest is {_held_out(best):.3g}, for {_named(best)}. Within {_MARGIN:.0%} of "
@@ -40,9 +57,6 @@ def advice(rows: list[Row], data_bytes: int) -> list[str]:
         )
     if error > _LITTLE_GAIN:
         lines.append(f"It misses {error**2:.0%} of the fluctuation's energy in unseen snapshots.")
-    family = [row for row in rows if Variant.of(row) == Variant.of(choice)]
-    if len(family) > 1 and choice is family[-1] and error > _NEGLIGIBLE:
-        lines.append("The error still falls at the largest size tried, so try more components.")
     if choice["method"] == "pod":
         lines += _lead_over_pod(rows, choice["n_components"])
     return [*lines, _storage(choice, rows, data_bytes), CAVEAT]

@@ -3,6 +3,7 @@
 A decoder mixes the snapshots X linearly, so what it gets wrong is a mix of them too.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,10 +11,14 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside, to_host
+from gpu_dr.backend.device import Device
+from gpu_dr.backend.passes import Part, map_reduce
 from gpu_dr.backend.threads import spans
+from gpu_dr.io.stack import Stack
 from gpu_dr.methods.decoders.base import Decoder, Mixture
 from gpu_dr.methods.decoders.validation import Fold
 from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.data.staging import whole_frames
 from gpu_dr.ops.data.tiles import Output, tiled_pass
 from gpu_dr.ops.search.local_weights import combine_rows
 
@@ -91,17 +96,43 @@ class Residual:
         return rows if len(self.train) == len(rows) else rows.take(beside(rows, self.train), 0)
 
 
-def squared_norms_by_pass(residuals: list[Residual], data: Snapshots) -> list[float]:
-    """One pass serves them all."""
+def valid_bits(measured: Stack, device: Device) -> np.ndarray:
+    """A bit for each value, set unless it is NaN: a row of bytes for each snapshot."""
+    shape, host = (len(measured), -(-measured.n_points // 8)), replace(device, name="cpu")
+    host.require(math.prod(shape), "The map of the gaps", "use fewer snapshots")
+    bits = np.empty(shape, np.uint8)
+
+    def keep(part: Part, packed: np.ndarray) -> None:
+        bits[part.frames] = packed
+
+    map_reduce("map the gaps", _packed, measured.read, whole_frames(measured, host), host, keep)
+    return bits
+
+
+def _packed(block: np.ndarray, _: Part) -> np.ndarray:
+    return np.packbits(~np.isnan(block), axis=1)
+
+
+def squared_norms_by_pass(
+    residuals: list[Residual], data: Snapshots, valid: np.ndarray | None = None
+) -> list[float]:
+    """One pass serves them all. With the `valid` bits of their rows, gaps do not count."""
     dtype = np.result_type(data.dtype, *(r.shares for r in residuals if r.shares is not None))
     centring, outputs = replace(data.centring(), dtype=dtype), [Output(len(residuals), 1)]
-    function = partial(_squared_norms, residuals)
+    function = partial(_squared_norms, residuals, valid)
     sums = tiled_pass("errors", function, outputs, data.stack, centring, data.device, "points")
     return to_host(sums[0])[:, 0].tolist()
 
 
-def _squared_norms(residuals: list[Residual], tile: Array, *_: slice) -> list[Array]:
-    sums = [[_inner(wrong, wrong)] for wrong in (r.applied_to(tile) for r in residuals)]
+def _squared_norms(
+    residuals: list[Residual], valid: np.ndarray | None, tile: Array, _: slice, points: slice
+) -> list[Array]:
+    errors = (residual.applied_to(tile) for residual in residuals)
+    if valid is not None:
+        bits = np.unpackbits(valid[:, points.start // 8 : -(-points.stop // 8)], axis=1)
+        counted = beside(tile, bits[:, points.start % 8 :][:, : tile.shape[1]], tile.dtype)
+        errors = (array_module(tile).multiply(wrong, counted, out=wrong) for wrong in errors)
+    sums = [[_inner(wrong, wrong)] for wrong in errors]
     return [beside(tile, np.array(sums))]
 
 

@@ -17,7 +17,9 @@ from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.ridge import LinearDecoder
 from gpu_dr.methods.decoders.selection import candidates_for
 from gpu_dr.methods.decoders.validation import Fold, apart_from
-from gpu_dr.methods.kernel_embedding import check_landmarks
+from gpu_dr.methods.landmarks import (
+    check_landmarks,
+)
 from gpu_dr.methods.memory import require_matrix
 from gpu_dr.ops.search.neighbours import check_neighbour_count
 

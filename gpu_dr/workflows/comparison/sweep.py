@@ -1,7 +1,7 @@
 """Every variant at every size."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +11,20 @@ import numpy as np
 from gpu_dr.backend.arrays import working_dtype
 from gpu_dr.backend.stages import stage
 from gpu_dr.errors import GpuDrWarning, InputError, warn
+from gpu_dr.io.stack import Stack
 from gpu_dr.methods import checks
 from gpu_dr.methods.geodesics import Geodesics
+from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.methods.metrics import residual_variances
 from gpu_dr.ops.data.snapshots import Snapshots
 from gpu_dr.ops.search.graph import neighbour_graph
 from gpu_dr.ops.search.neighbours import nearest_neighbours
+from gpu_dr.workflows.comparison.recommendation import still_falls
+from gpu_dr.workflows.comparison.residuals import valid_bits
 from gpu_dr.workflows.comparison.settings import Settings, Variant
 from gpu_dr.workflows.comparison.trial import Embedding, Scores, Trial
 
+_FURTHER_SIZES = (15, 20, 30), (50, 75, 100), (150, 200, 300)
 _ALWAYS_GRAM = 3000
 _MATRICES_AT_ONCE = 4  # the Gram matrix, its training part, a kernel, and room for blocks
 
@@ -33,16 +38,21 @@ class Outcome:
 
 
 class Sweep:
-    """`whole` is fitted on all snapshots, and `held_out` never sees the blocks it is tested on."""
+    """`whole` is fitted on all snapshots, and `held_out` never sees the blocks it is tested on.
 
-    def __init__(self, data: Snapshots, settings: Settings) -> None:
-        self.data, self.settings = data, settings
+    `prepare` makes other snapshots ready as `data` was, but without a search for outliers.
+    """
+
+    def __init__(
+        self, data: Snapshots, settings: Settings, prepare: Callable[[Stack], Snapshots]
+    ) -> None:
+        self.data, self.settings, self._prepare_alike = data, settings, prepare
         self.notes: list[str] = []
         self.whole, self.held_out = Trial(data), Trial(data, settings.split(data.n))
         self.outcomes: dict[Variant, dict[Trial, Outcome]] = {}
 
-    def run(self) -> list[dict[str, Any]]:
-        """A row for each variant and size."""
+    def run(self, goes_on: bool = False) -> list[dict[str, Any]]:
+        """A row for each variant and size. With `goes_on`, POD tries more while the error falls."""
         with stage("read and prepare"), self.noting():
             self._prepare()
         for variant in self.settings.variants():
@@ -52,20 +62,40 @@ class Sweep:
             name = f"{variant.title}, held out"
             with stage(name), self.noting(f"{name}: "):
                 self.outcomes[variant][self.held_out] = self._outcome(variant, self.held_out)
-        cases = [
+        if not self._cases():
+            raise InputError(
+                f"The data has fewer than {min(self.settings.n_components)} components. "
+                "Let n_components start at 1."
+            )
+        for sizes in _FURTHER_SIZES if goes_on and "pod" in self.settings.methods else ():
+            if not still_falls([self._row(*case, np.nan) for case in self._cases()]):
+                break
+            self._go_on(Variant("pod"), sizes)
+        cases = self._cases()
+        with stage("residual variance"), self.noting():
+            variances = self._residual_variances(cases)
+        return [self._row(*case, value) for case, value in zip(cases, variances, strict=True)]
+
+    def _cases(self) -> list[tuple[Variant, int]]:
+        return [
             (variant, size)
             for variant, outcomes in self.outcomes.items()
             for size in outcomes[self.whole].scores
             if size in outcomes[self.held_out].scores
         ]
-        if not cases:
-            raise InputError(
-                f"The data has fewer than {min(self.settings.n_components)} components. "
-                "Let n_components start at 1."
-            )
-        with stage("residual variance"), self.noting():
-            variances = self._residual_variances(cases)
-        return [self._row(*case, value) for case, value in zip(cases, variances, strict=True)]
+
+    def _go_on(self, variant: Variant, sizes: tuple[int, ...]) -> None:
+        """Sizes that the data or the budget does not allow were not asked for, and go unsaid."""
+        data, outcomes = self.data, self.outcomes[variant]
+        most = min(len(self.held_out.fold.train) - 1, data.p)
+        room = data.device.spare / 2
+        sizes = tuple(
+            k for k in sizes if k <= most and modes_bytes(data.n, data.p, data.dtype, k) < room
+        )
+        with stage(variant.title), warnings.catch_warnings(action="ignore", category=GpuDrWarning):
+            for trial in self.trials if sizes else ():
+                more = self._outcome(variant, trial, sizes)
+                outcomes[trial] = Outcome(more.embedding, outcomes[trial].scores | more.scores)
 
     @contextmanager
     def noting(self, prefix: str = "") -> Iterator[None]:
@@ -89,15 +119,36 @@ class Sweep:
         if data.shared:
             data.gram()
         data.check()
-        data.report_gaps()
+        data.report_repairs()
+        if data.n_filled:
+            valid = valid_bits(data.measured, data.device)
+            self.whole = Trial(data, valid=valid)
+            self.held_out = Trial(self._filled_from_training(), self.held_out.fold, valid)
 
-    def _outcome(self, variant: Variant, trial: Trial) -> Outcome:
-        settings = self.settings
-        embedding = trial.embed(
-            settings.model(variant, self.data.device), max(settings.n_components)
+    def _filled_from_training(self) -> Snapshots:
+        """All snapshots, with gaps filled by what the training set alone can teach."""
+        data = self.data
+        training = self._prepare_alike(data.measured[self.held_out.fold.train])
+        training.check()
+        space, dtype, means = (
+            training.space,
+            training.dtype,
+            training.mean + training.space.reference,
         )
-        sizes = [size for size in settings.n_components if size <= embedding.size]
-        if len(sizes) < len(settings.n_components):
+        del training
+        filled = Snapshots.in_space(data.measured, data.device, space, dtype, lambda: means)
+        filled.stage()
+        filled.shared = data.shared
+        if filled.shared:
+            filled.gram()
+        filled.check()
+        return filled
+
+    def _outcome(self, variant: Variant, trial: Trial, wanted: tuple[int, ...] = ()) -> Outcome:
+        settings, wanted = self.settings, wanted or self.settings.n_components
+        embedding = trial.embed(settings.model(variant, self.data.device), max(wanted))
+        sizes = [size for size in wanted if size <= embedding.size]
+        if len(sizes) < len(wanted):
             warn(f"Only {embedding.size} components are available. Larger sizes are left out.")
         with stage("decoders and errors"):
             scores = trial.scores(embedding, {r: settings.decoders(variant, r) for r in sizes})

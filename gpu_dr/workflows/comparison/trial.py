@@ -46,9 +46,15 @@ type Scores = dict[int, Score]  # by size
 
 
 class Trial:
-    """Fits on `fold.train` and decodes `fold.test`. With no fold, both are all the snapshots."""
+    """Fits on `fold.train` and decodes `fold.test`. With no fold, both are all the snapshots.
 
-    def __init__(self, data: Snapshots, fold: Fold | None = None) -> None:
+    Where gaps were filled, `valid` comes from `valid_bits`, and only measured values are scored.
+    """
+
+    def __init__(
+        self, data: Snapshots, fold: Fold | None = None, valid: np.ndarray | None = None
+    ) -> None:
+        self.valid = valid if valid is None or fold is None else valid[fold.test]
         self.data, self.holds_out = data, fold is not None
         self.fold = fold or Fold(np.arange(data.n), np.arange(data.n))
 
@@ -117,7 +123,7 @@ class Trial:
         """Gives a residual's squared norm where the Gram matrix can, and else hands it back."""
         data = self.data
         # Beyond this, a row of the Gram matrix is dearer than the snapshot itself.
-        if "gram" not in data.cache or data.n > 2 * data.p:
+        if "gram" not in data.cache or data.n > 2 * data.p or self.valid is not None:
             return lambda residual: residual
         columns = data.gram()
         if self.holds_out:
@@ -126,7 +132,7 @@ class Trial:
 
     def _squared_norms(self, found: tuple[float | Residual, ...]) -> list[float]:
         left = [item for item in found if isinstance(item, Residual)]
-        measured = iter(squared_norms_by_pass(left, self.data) if left else ())
+        measured = iter(squared_norms_by_pass(left, self.data, self.valid) if left else ())
         return [next(measured) if isinstance(item, Residual) else item for item in found]
 
 
