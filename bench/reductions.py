@@ -5,6 +5,8 @@ import numpy as np
 from bench.harness import optional_data
 
 METHODS = ("pod", "kpca", "isomap", "lle")
+# The published jet has a rank of about 200. A measurement has noise, here in m/s.
+JETS = {"jet": 0, "noisy jet": 0.1}
 _TOLERANCES = {"pod": 2e-3, "mds": 2e-3, "kpca": 2e-3, "isomap": 2e-3, "lle": 1e-2}
 
 
@@ -24,11 +26,16 @@ def wake(n=13_200, seed=1):
     return as_rows(transient_wake(n, seed=seed))
 
 
-def jet():
+def jet(noise=0):
     if (folder := optional_data("jet")) is None:
         return None
     with np.load(folder / "jet.npz") as stored:
-        return as_rows(stored["velocity"] * np.float32(stored["scale"]))
+        fields = stored["velocity"] * np.float32(stored["scale"])
+    return as_rows(with_noise(fields, noise))
+
+
+def with_noise(fields, level):
+    return fields + level * np.random.default_rng(0).standard_normal(fields.shape, np.float32)
 
 
 def ours(method, n_components=3, k=10, **settings):

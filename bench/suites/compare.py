@@ -18,6 +18,7 @@ from sklearn.manifold._locally_linear import barycenter_kneighbors_graph
 from sklearn.metrics.pairwise import euclidean_distances
 
 from bench.harness import Row, best_time, optional_data, peak_memory, time_command
+from bench.reductions import JETS, with_noise
 from gpu_dr.api.compare import compare
 from gpu_dr.cli.demos.jet import load_jet
 from gpu_dr.cli.main import main
@@ -100,7 +101,9 @@ def rows(device, quick):
     with tempfile.TemporaryDirectory() as scratch:
         if not quick and (record := optional_data("jet")):
             jet = np.asarray(load_jet(record))
-            yield from sweeps("jet 2,000 x 13,680", jet, range(1, 11), 20, device)
+            for name, noise in JETS.items():
+                fields = with_noise(jet, noise)
+                yield from sweeps(f"{name} 2,000 x 13,680", fields, range(1, 11), 20, device)
             arguments = "demo", "jet", record, "-o", Path(scratch, "jet"), "--device", device
             yield Row("gpu-dr demo jet, with its report", time_command(*arguments, repeats=1)[0])
         yield from wake_report(Path(scratch, "wake"), 200 if quick else 13_200, device)

@@ -25,6 +25,7 @@ from bench.harness import (
     time_command,
     time_python,
 )
+from bench.reductions import JETS, with_noise
 from gpu_dr.workflows.compression.search import Goal, find_step
 from gpu_dr.workflows.synthetic.particles import particle_images
 from gpu_dr.workflows.synthetic.wake import transient_wake
@@ -58,7 +59,9 @@ def rows(device, quick):
         case = partial(_case, folder=Path(folder), device=device)
         if not quick and (jet := optional_data("jet")):
             velocity = np.load(jet / "jet.npz")["velocity"].astype(np.float32) / 1000
-            yield from case("jet", velocity, (0.1, 0.3, 0.5), targets=True, by_command=True)
+            for name, noise in JETS.items():
+                fields = with_noise(velocity, noise)
+                yield from case(name, fields, (0.1, 0.3, 0.5), targets=True, by_command=True)
         wake = np.asarray(transient_wake(100 if quick else 500))
         yield from case("short wake", wake, (0.2,), by_command=True)
         images = particle_images(8, (64, 64)) if quick else particle_images(60, (512, 512))

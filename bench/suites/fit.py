@@ -26,7 +26,8 @@ def inputs(quick):
         (10, 10, 80, 15),
         None,
     )
-    yield "jet 2,000 x 13,680", reductions.jet, (3, 2.5, 5, 5), None
+    for name, noise in reductions.JETS.items():
+        yield f"{name} 2,000 x 13,680", partial(reductions.jet, noise), (3, 2.5, 5, 5), None
     yield "wake 13,200 x 4,260", reductions.wake, (3, 2.5, 15, 10), 2
 
 

@@ -2,9 +2,11 @@
 
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.linalg import subspace_angles
 from sklearn.base import clone
 from sklearn.manifold._locally_linear import barycenter_weights
 from sklearn.neighbors import NearestNeighbors
@@ -139,6 +141,31 @@ def command_rows(name, x, methods, device):
             )
 
 
+def screening_rows(clean, device):
+    """What looking for spurious vectors costs, and how near removing them comes to clean data."""
+    pod = dr.POD(6, device=device)
+    with dr.profile(show=False) as profile:
+        for _ in range(5):
+            pod.fit(clean)
+    seconds = {row.path[-1]: row.seconds for row in profile.rows}
+    share = 100 * seconds["screen"] / seconds["fit POD"]
+    yield Row("screening's share of a pod fit, noisy jet", share, target=10, at_most=True, unit="%")
+    random = np.random.default_rng(1)
+    for percent in (1, 5):
+        wrong = 100 * random.random((len(clean), 1, *clean.shape[2:])) < percent
+        dirty = np.where(wrong, random.uniform(-15, 15, clean.shape).astype(np.float32), clean)
+        case = f"noisy jet with {percent}% spurious vectors"
+        seconds, found = best_time(partial(dr.POD(6, device=device).fit, dirty))
+        yield Row(f"pod fit, {case}", seconds)
+        ratios = found.explained_variance_ratio_[:3] / pod.explained_variance_ratio_[:3]
+        off = 100 * float(np.abs(ratios - 1).max())
+        yield Row(f"error of three energy shares, {case}", off, target=3, at_most=True, unit="%")
+        angle = float(np.degrees(subspace_angles(found.embedding_, pod.embedding_).max()))
+        yield Row(
+            f"angle of six coordinates, {case}", angle, target=2, at_most=True, unit="degrees"
+        )
+
+
 def rows(device, quick):
     warnings.simplefilter("ignore")
     for name, x, methods, settings in cases(quick):
@@ -148,7 +175,10 @@ def rows(device, quick):
     if not quick:
         yield from command_rows("wake 300 x 4,260", reductions.wake(300), ["pod"], device)
         yield from modulo_rows("images 100 x 512²", reductions.images(100, 512), device)
-        if (jet := reductions.jet()) is not None:
-            yield from modulo_rows("jet", jet, device)
-            yield from command_rows("jet", jet, ["pod", "isomap"], device)
+        for name, noise in reductions.JETS.items():
+            if (jet := reductions.jet(noise)) is not None:
+                yield from modulo_rows(name, jet, device)
+                yield from command_rows(name, jet, ["pod", "isomap"], device)
+        if (jet := reductions.jet(reductions.JETS["noisy jet"])) is not None:
+            yield from screening_rows(jet.reshape(2000, 2, 60, 114), device)
         yield from command_rows("wake 6,000 x 4,260", reductions.wake(6000), ["isomap"], device)

@@ -106,5 +106,6 @@ def rows(device, quick):
         yield from other_method_rows(200_000, device)
         yield from out_of_core_rows(device)
         yield from dask_rows("wake 13,200 x 4,260", reductions.wake(), "cpu")
-        if (jet := reductions.jet()) is not None:
-            yield from dask_rows("jet", jet, "cpu")
+        for name, noise in reductions.JETS.items():
+            if (jet := reductions.jet(noise)) is not None:
+                yield from dask_rows(name, jet, "cpu")
