@@ -10,7 +10,7 @@ from PIL import Image
 import gpu_dr as dr
 from gpu_dr.cli.demos.jet import load_jet
 
-result = dr.compare(load_jet(Path(sys.argv[1])))
+result = dr.compare(load_jet(Path(sys.argv[1])), range(1, 11))
 figure = Figure(figsize=(11, 4.7), layout="constrained")
 panels = figure.subplot_mosaic("abe;cde", width_ratios=[1, 1, 0.95])
 dr.plot_reconstruction(result, "original", panels["a"]).set_title("A held-out snapshot")
