@@ -1,18 +1,24 @@
 """Regimes from a few asynchronous samples: accuracy, forecasts, latency and memory.
 
-Times are in D/U and values are pressure coefficients. Queries come from later than the training.
+For the cylinders, times are in D/U and values are pressure coefficients, and queries come from
+later than the training. For the rigs of `bench/rigs.py`, records last 4 s, and a query takes 3 taps
+over 0.15 s of another record; each figure pools 4 libraries.
 """
 
+import itertools
 import statistics
 import tempfile
 import time
 import tracemalloc
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
+from bench import rigs
 from bench.harness import Row, optional_data, optional_peer, time_command
+from gpu_dr.errors import GpuDrWarning
 from gpu_dr.regimes.classifier import RegimeClassifier
 from gpu_dr.regimes.cylinder import cylinder_pressure
 from gpu_dr.regimes.evaluation import evaluate_regimes
@@ -20,6 +26,17 @@ from gpu_dr.regimes.evaluation import evaluate_regimes
 SEED = 90210
 SPAN = 20.0
 CASES = ((20, 0.05, 98), (40, 0.10, 95))  # samples, noise, target in per cent
+RIG_SAMPLES = 20, 40, 150
+RIG_TARGETS = {
+    "right": (97, 99, 99),
+    "known flagged": (5, 5, 5),
+    "right, zeros off by up to 15 Pa": (95, 97, 97),
+    "known flagged, zeros off": (5, 5, 5),
+    "buffet flagged": (60, 85, 95),
+    "burst flagged": (60, 85, 95),
+    "loud flagged": (None, None, 80),
+    "midway flagged": (None, None, 80),
+}
 
 
 class Flow:
@@ -95,7 +112,7 @@ def forecast_row(flow, model):
         horizon = min(10 * period, len(series) - round(SPAN / flow.dt) - period - 1)
         query, _, ends = flow.queries({label: series}, 30, 0.02, 40, horizon + period)
         at = ends[:, None] + horizon + np.arange(period)
-        wrong = model.reconstruct(*query, at * flow.dt) - series[at]
+        wrong = model.reconstruct(*query, at * flow.dt, 0.02) - series[at]
         errors += list(np.sqrt((wrong**2).mean((1, 2)) / series.var(0).mean()))
         horizons.append(f"{horizon / period:.0f}")
     job = f"{flow.name}: median forecast error, 30 samples, noise 0.02"
@@ -106,13 +123,79 @@ def forecast_row(flow, model):
 def unknown_rows(flow, model, strangers):
     """`strangers` pairs a library with a regime that it lacks."""
     asked = [(library, flow.queries(late, 40, 0.02)[0]) for library, late in strangers]
-    for noise, how, target in ((0.02, "noise 0.02 given", 90), (None, "noise not given", None)):
+    for noise, how, target in ((0.02, "noise 0.02 given", 90), ("estimate", "any noise", None)):
         flagged = [~library.classify(*query, noise=noise).known for library, query in asked]
         job = f"{flow.name}: new regime flagged unknown, 40 samples, {how}"
         yield Row(job, percent(flagged), target=target, unit="%")
     known = model.classify(*flow.queries(flow.late, 40, 0.02)[0], noise=0.02).known
     job = f"{flow.name}: known regimes flagged unknown"
     yield Row(job, percent(~known), target=5, at_most=True, unit="%")
+
+
+def noisy_record_rows(flow, stranger, device):
+    """Records and queries are equally noisy, and nobody says how much."""
+    early = {label: flow.rng.normal(series, 0.02) for label, series in flow.early.items()}
+    model, case = (
+        RegimeClassifier(device=device).fit(early, flow.dt),
+        f"{flow.name}, all noise 0.02",
+    )
+    flagged = percent(~model.classify(*flow.queries(stranger, 20, 0.02)[0]).known)
+    yield Row(f"{case}: new regime flagged unknown, 20 samples", flagged, target=85, unit="%")
+    flagged = percent(~model.classify(*flow.queries(flow.late, 20, 0.02)[0]).known)
+    yield Row(f"{case}: known regimes flagged unknown", flagged, target=5, at_most=True, unit="%")
+    inside = []
+    for label, series in flow.late.items():
+        query, _, ends = flow.queries({label: series}, 30, 0.02, 10, 200)
+        at = ends[:, None] + np.arange(-100, 200, 15)
+        mean, std = model.reconstruct(*query, at * flow.dt, return_std=True)
+        inside.append(np.abs(flow.rng.normal(series[at], 0.02) - mean) < 1.96 * std)
+    yield band_row(case, inside)
+
+
+def band_row(case, inside):
+    share, job = percent(inside), f"{case}: readings within a forecast's 95% band"
+    return Row(job, share, target=90, unit="%", agrees=share <= 98, note="and at most 98%")
+
+
+def rig_rows(name, device, n_libraries, count):
+    rig, rng = rigs.RIGS[name], np.random.default_rng(SEED)
+    flags, inside = defaultdict(list), []
+    for _ in range(n_libraries):
+        model = RegimeClassifier(device=device).fit(rigs.training(rig, rng), rigs.DT)
+        for regime, m in itertools.product(rig.regimes, RIG_SAMPLES):
+            found = model.classify(*rigs.queries(rig, regime, count, m, rng))
+            if regime not in rigs.KNOWN:
+                flags[f"{regime} flagged", m].append(~found.known)
+                continue
+            shifted = model.classify(*rigs.queries(rig, regime, count, m, rng, zeros=15))
+            flags["right", m].append(found.label == regime)
+            flags["known flagged", m].append(~found.known)
+            flags["right, zeros off by up to 15 Pa", m].append(shifted.label == regime)
+            flags["known flagged, zeros off", m].append(~shifted.known)
+        for regime in rigs.KNOWN:
+            for series in rig.record(regime, 4000, rng).reshape(10, 400, -1):
+                rows, taps = rng.integers(150, size=40), rng.choice(rig.taps, 40)
+                query, at = (rows * rigs.DT, taps, series[rows, taps]), np.arange(0, 400, 8)
+                mean, std = model.reconstruct(*query, at * rigs.DT, return_std=True)
+                inside.append(np.abs(series[at] - mean) < 1.96 * std)
+    for what, targets in RIG_TARGETS.items():
+        for m, target in zip(RIG_SAMPLES, targets, strict=True):
+            job, share = f"{name}, {m} samples: {what}", percent(flags[what, m])
+            yield Row(job, share, target=target, at_most=what.startswith("known"), unit="%")
+    yield band_row(name, inside)
+
+
+def long_log_rows(device, n_rows=300_000):
+    rig, rng = rigs.RIGS["aerofoil"], np.random.default_rng(SEED)
+    with tempfile.TemporaryDirectory() as folder:
+        library, log = Path(folder, "library.h5"), Path(folder, "log.csv")
+        RegimeClassifier(device=device).fit(rigs.training(rig, rng), rigs.DT).save(library)
+        rows = [np.arange(n_rows) * rigs.DT, rig.record("bubble", n_rows, rng)[:, rig.taps]]
+        np.savetxt(log, np.column_stack(rows), "%.3f", ",", header="time,1,4,6", comments="")
+        command = "regimes", "classify", library, log, "--window", 0.15, "--device", device
+        seconds, text = time_command(*command)
+    job = f"gpu-dr regimes classify --window, {n_rows:,} rows of 3 turbulent taps"
+    yield Row(job, seconds, agrees="bubble" in text and "stall" not in text)
 
 
 def placement_rows(flow, device):
@@ -173,7 +256,8 @@ def command_rows(flow, device):
         library, place = Path(folder, "library.h5"), ("--device", device)
         seconds, _ = time_command("regimes", "fit", *tables, "-o", library, "--overwrite", *place)
         yield Row("gpu-dr regimes fit, 6 tables of 450 x 64", seconds)
-        seconds, text = time_command("regimes", "classify", library, log, "--window", SPAN, *place)
+        options = "--window", SPAN, "--noise", 0.05, *place
+        seconds, text = time_command("regimes", "classify", library, log, *options)
         agrees = [line.split()[-1] for line in text.splitlines()] == list(flow.late)
         yield Row("gpu-dr regimes classify --window, a log of 3,000 x 64", seconds, agrees=agrees)
 
@@ -197,6 +281,11 @@ def controlled_cylinder_rows(device):
 
 
 def rows(device, quick):
+    with warnings.catch_warnings(action="ignore", category=GpuDrWarning):  # of unknown queries
+        yield from all_rows(device, quick)
+
+
+def all_rows(device, quick):
     records, dt = cylinder_pressure()
     stranger = {"Re250": records.pop("Re250")}
     flow = Flow("Re 60 to 200", records, dt, 450, 200 if quick else 500)
@@ -204,7 +293,11 @@ def rows(device, quick):
     yield from accuracy_rows(flow, model, device, quick)
     yield forecast_row(flow, model)
     yield from unknown_rows(flow, model, [(model, stranger)])
+    yield from noisy_record_rows(flow, stranger, device)
     if not quick:
+        for name in rigs.RIGS:
+            yield from rig_rows(name, device, 4, 100)
+        yield from long_log_rows(device)
         yield from placement_rows(flow, device)
         yield from controlled_cylinder_rows(device)
         yield from command_rows(flow, device)

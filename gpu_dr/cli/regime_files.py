@@ -3,6 +3,7 @@
 import glob
 import math
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,9 +18,11 @@ from gpu_dr.io.recording import options
 from gpu_dr.io.stack import Stack, as_stack
 from gpu_dr.io.tables.csv_output import write_csv
 from gpu_dr.regimes.classifier import RegimeClassifier
-from gpu_dr.regimes.log_table import SUFFIXES, as_seconds
-from gpu_dr.regimes.logs import Columns, read_runs
+from gpu_dr.regimes.log_table import SUFFIXES, Clock
+from gpu_dr.regimes.logs import Columns, QueryLog, read_runs
+from gpu_dr.regimes.queries import ESTIMATE
 from gpu_dr.regimes.verdict import Classification
+from gpu_dr.regimes.windows import OutOfOrderError, Timeline
 
 _MOST_TIMES = 10**7
 
@@ -112,48 +115,68 @@ def parse_list(text: str, kind: Callable[[str], Any], option: str) -> list[Any]:
     return [parse_number(item, kind, option) for item in text.split(",")]
 
 
-def parse_times(text: str) -> np.ndarray:
+def parse_noise(text: str | None) -> float | str | None:
+    if text is None or text.strip().lower() == ESTIMATE:
+        return text and ESTIMATE
+    return parse_number(text, float, f'--noise is "{ESTIMATE}", or')
+
+
+def parse_times(text: str, clock: Clock, origin: float) -> np.ndarray:
     """START:STOP:STEP with both ends included, or times between commas."""
-    if text.count(":") != 2 or "," in text or "-" in text.partition(":")[0][1:]:
-        return np.array(parse_list(text, as_seconds, "--at"))
+    is_range = text.count(":") == 2 and "," not in text and "-" not in text.partition(":")[0][1:]
+    if clock.kind != "number" and re.fullmatch(r"\d\d?:[0-5]\d:[0-5]\d(\.\d*)?", text):
+        is_range = abs(clock.moment(text, origin) - origin) > 3600  # or else it is a time of day
+    if not is_range:
+        return np.array(parse_list(text, lambda item: clock.moment(item, origin), "--at"))
     start, stop, step = (parse_number(part, float, "--at") for part in text.split(":"))
     if not (step > 0 and 0 <= (stop - start) / step < _MOST_TIMES):
         raise InputError(
             f"--at {text} must rise from START to STOP in under {_MOST_TIMES:,} steps."
         )
-    return start + step * np.arange(math.floor((stop - start) / step + 1e-4) + 1)
+    return clock.moment(str(start), origin) + step * np.arange(
+        math.floor((stop - start) / step + 1e-4) + 1
+    )
 
 
-def sensor_names(model: RegimeClassifier) -> list[str]:
-    return model.sensor_names_ or [str(n) for n in range(math.prod(model.snapshot_shape_))]
+def follow_log(
+    model: RegimeClassifier, log: QueryLog, window: float, step: float | None, noise: Any
+) -> Timeline:
+    try:
+        return model.follow_pieces(log.pieces(), window, step, noise)
+    except OutOfOrderError:  # newest first, say, or sensor after sensor
+        return model.follow_pieces([log.only_query()], window, step, noise)
 
 
 def write_answers(
     path: Path, leading: dict[str, Any], found: Classification, overwrite: bool
 ) -> None:
-    header = [*leading, "label", "known", "noise", *(f"score {label}" for label in found.labels)]
-    columns = [*leading.values(), found.label.tolist(), found.known, found.noise, *found.scores.T]
-    write_csv(path, header, columns=columns, overwrite=overwrite)
+    columns = leading | {"label": found.label.tolist(), "known": found.known, "noise": found.noise}
+    scores, faulty = (
+        (f"score {k}" for k in found.labels),
+        (" ".join(map(str, f)) for f in found.faulty),
+    )
+    write_csv(
+        path,
+        [*columns, *scores, "faulty"],
+        columns=[*columns.values(), *found.scores.T, faulty],
+        overwrite=overwrite,
+    )
 
 
 def write_states(
-    path: Path, model: RegimeClassifier, at: np.ndarray, states: np.ndarray, overwrite: bool
+    path: Path,
+    model: RegimeClassifier,
+    at: np.ndarray,
+    clock: Clock,
+    states: np.ndarray,
+    overwrite: bool,
 ) -> None:
     if path.suffix.lower() == ".csv":
-        rows = np.column_stack([at, states.reshape(len(at), -1)])
-        write_csv(path, ["time", *sensor_names(model)], rows, overwrite=overwrite)
+        flat = states.reshape(len(at), -1)
+        header = ["time", *model.name_sensors(range(flat.shape[1]))]
+        write_csv(path, header, columns=[clock.column(at), *flat.T], overwrite=overwrite)
         return
     steps = np.diff(at)
     even = len(steps) and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3, atol=0)
     metadata = replace(model.metadata_, dt=float(steps.mean()) if even else None)
     Stack(as_stack(states).source, metadata).save(path, overwrite=overwrite)
-
-
-def only_query(queries: dict[str, list[np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    if len(queries) > 1:
-        raise InputError(
-            f"This takes one query, but the table has {len(queries)}. Keep the rows of one, or "
-            "join them with --ignore query."
-        )
-    ((times, sensors, values),) = queries.values()
-    return times, sensors, values

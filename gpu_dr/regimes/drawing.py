@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,11 +28,19 @@ class Drawn:
     values: np.ndarray
     truth: np.ndarray
 
-    def noisy(self, n_samples: int, noise: float, rng: np.random.Generator) -> "Drawn":
-        """The first samples with noise added, without the queries that gaps leave too short."""
+    def noisy(self, n_samples: int, noise: Any, rng: np.random.Generator) -> "Drawn":
+        """The first samples with noise added, without the queries that gaps leave too short.
+
+        `noise` is one level, or one for each sensor.
+        """
         rows = np.isfinite(self.values[:, :n_samples]).sum(1) >= FEWEST_SAMPLES
         times, sensors, values = (column[rows, :n_samples] for column in self.columns)
-        return Drawn(times, sensors, rng.normal(values, noise), self.truth[rows])
+        return Drawn(
+            times,
+            sensors,
+            rng.normal(values, noise[sensors] if np.ndim(noise) else noise),
+            self.truth[rows],
+        )
 
     @property
     def columns(self) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.errors import InputError
 from gpu_dr.regimes import drawing
 from gpu_dr.regimes.classifier import RegimeClassifier
-from gpu_dr.regimes.queries import FEWEST_SAMPLES, as_noise
+from gpu_dr.regimes.queries import ESTIMATE, FEWEST_SAMPLES, as_noise
 from gpu_dr.regimes.records import Record, as_records, screened
 
 SAMPLE_COUNTS = (5, 10, 20, 40)
@@ -106,8 +106,8 @@ def evaluate_regimes(
     confusion = np.zeros((len(samples), len(noise), *[len(engine.labels)] * 2), int)
     with stage("evaluate", total=len(samples) * len(noise)) as running:
         for (i, count), (j, level) in itertools.product(enumerate(samples), enumerate(noise)):
-            asked = queries.noisy(count, level, rng)
-            found = engine.classify(asked.columns, None).scores.argmax(1)
+            asked = queries.noisy(count, engine.sensors.units.outward(level, shifted=False), rng)
+            found = engine.classify(asked.columns, ESTIMATE).scores.argmax(1)
             np.add.at(confusion[i, j], (asked.truth, found), 1)
             running.done += 1
     placement = None
@@ -131,8 +131,10 @@ def _try_placement(
 
     def accuracy(sensors: np.ndarray, count: int) -> float:
         queries = drawing.draw_queries(records, count, n_samples, span, sensors, rng, engine.device)
-        asked = queries.noisy(n_samples, noise, rng)
-        return float(np.mean(engine.classify(asked.columns, None).scores.argmax(1) == asked.truth))
+        asked = queries.noisy(n_samples, engine.sensors.units.outward(noise, shifted=False), rng)
+        return float(
+            np.mean(engine.classify(asked.columns, ESTIMATE).scores.argmax(1) == asked.truth)
+        )
 
     proposed, usable = model.propose_sensors(n_sensors), np.flatnonzero(engine.sensors.usable)
     layouts = [rng.choice(usable, n_sensors, replace=False) for _ in range(_RANDOM_LAYOUTS)]

@@ -12,17 +12,26 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, array_module, beside, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import Part, blocks_in_flight, frame_parts, map_reduce
-from gpu_dr.errors import GpuDrWarning, InputError, RankError
+from gpu_dr.errors import GpuDrWarning, InputError, RankError, warn
 from gpu_dr.io.stack import Stack
 from gpu_dr.regimes.broadband import Broadband, learn_broadband
 from gpu_dr.regimes.records import Record
-from gpu_dr.regimes.tones import Tones, energy_of, find_peaks, find_tones, fit_sinusoids
+from gpu_dr.regimes.tones import (
+    Tones,
+    energy_of,
+    find_peaks,
+    find_tones,
+    fit_sinusoids,
+    wandering_tone,
+)
 
 MOST_MODES = 32
 LARGEST_VALUE = 1e30  # amplitudes are kept in float32
 _MOST_ATOMS = 32
 _ATOM_ENERGY = 0.99
 _BLOCK_BYTES = 2**23
+_BRIDGING_STEPS = 3
+_LONGEST_HISTORY = 2**15  # rows
 
 
 @dataclass(frozen=True)
@@ -41,11 +50,20 @@ class Run:
     whole: Broadband  # the entire fluctuation, tones included
     atom_modes: np.ndarray  # the strongest pairs of a mode...
     atom_omegas: np.ndarray  # ...and an angular frequency
+    noise: np.ndarray  # (n_points,) the variance that does not carry over from step to step
+    steps: np.ndarray  # (n_points,) half the mean square of a step in what the tones leave
+    history: np.ndarray  # (n_rows, n_modes) what the tones leave, from the record's start
+    wandering: np.ndarray  # (0 or 1, 2) the frequency and the width of a tone that wanders
 
     @property
     def frequencies(self) -> np.ndarray:
         """The independent frequencies, in cycles per unit of time. Empty if broadband."""
-        return self.tones.bases / (2 * np.pi)
+        return self.wandering[:, 0] if len(self.wandering) else self.tones.bases / (2 * np.pi)
+
+    @property
+    def widths(self) -> np.ndarray:
+        """Of each of `frequencies`, at half its height. 0 for a line."""
+        return self.wandering[:, 1] if len(self.wandering) else 0 * self.tones.bases
 
     @property
     def period(self) -> float | None:
@@ -56,8 +74,10 @@ class Run:
     def kind(self) -> str:
         if not self.whole.energy:
             return "steady"
+        if len(self.wandering):
+            return "wandering tone"
         if self.rest.energy > self.whole.energy / 2:
-            return "broadband"
+            return "tone in turbulence" if len(self.frequencies) else "broadband"
         return "periodic" if len(self.frequencies) == 1 else "quasi-periodic"
 
 
@@ -70,7 +90,7 @@ def check_n_modes(n_modes: Any) -> None:
 
 
 def learn_run(record: Record, n_modes: float | str, device: Device) -> Run:
-    mean, variance = _mean_and_variance(record.stack, device)
+    mean, variance = mean_and_variance(record.stack, device)
     if not np.isfinite(variance).any():
         raise InputError(f"A record of {record.label!r} holds no valid number.")
     size = max(np.nanmax(np.abs(mean)), np.sqrt(np.nanmax(variance)))
@@ -80,14 +100,21 @@ def learn_run(record: Record, n_modes: float | str, device: Device) -> Run:
             f"NaN, or scale them to between {1 / LARGEST_VALUE:.0e} and {LARGEST_VALUE:.0e}."
         )
     if np.nanmax(variance) > 0:
-        mean, modes, series = _decompose(record.stack, n_modes, device)
+        mean, modes, series, lost = _decompose(record.stack, n_modes, device)
     else:
         modes, series = np.zeros((1, len(mean)), np.float32), np.zeros((len(record.stack), 1))
+        lost = np.empty(0, int)
+    if len(lost):
+        warn(f"A record of {record.label!r} lacks {len(lost)} snapshots. Its tones bridge them.")
     variance = np.where(np.isnan(mean), 0, variance)
-    leftover = (variance - (series**2).mean(0) @ modes**2).clip(0)
-    peaks = find_peaks(series)
+    leftover = (variance - (np.delete(series, lost, 0) ** 2).mean(0) @ modes**2).clip(0)
+    peaks = find_peaks(series := _bridged(series, lost))
     tones, rest = find_tones(series, peaks, record.dt)
+    for _ in range(_BRIDGING_STEPS if len(lost) else 0):  # tones go on through a gap
+        peaks = find_peaks(series := series - rest + _bridged(rest, lost))
+        tones, rest = find_tones(series, peaks, record.dt)
     atom_modes, atom_peaks = _strongest_atoms(series, peaks)
+    first, second = (_half_squared_steps(rest, lag, modes) for lag in (1, 2))
     return Run(
         label=record.label,
         dt=record.dt,
@@ -101,18 +128,33 @@ def learn_run(record: Record, n_modes: float | str, device: Device) -> Run:
         whole=learn_broadband(series, record.dt),
         atom_modes=atom_modes,
         atom_omegas=peaks[atom_peaks] / record.dt,
+        noise=leftover + (2 * first - second).clip(0, first),  # the steps, carried back to lag 0
+        steps=first,
+        history=rest[:_LONGEST_HISTORY].astype(np.float32),
+        wandering=wandering_tone(series, rest) / record.dt,
     )
 
 
-def _decompose(
-    stack: Stack, n_modes: Any, device: Device
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, the modes and their coefficients in time."""
+def _bridged(series: np.ndarray, lost: np.ndarray) -> np.ndarray:
+    """With straight lines through the lost rows, as the series must stay evenly spaced."""
+    if not len(lost):
+        return series
+    kept = np.delete(times := np.arange(len(series)), lost)
+    return np.column_stack([np.interp(times, kept, column[kept]) for column in series.T])
+
+
+def _half_squared_steps(series: np.ndarray, lag: int, modes: np.ndarray) -> np.ndarray:
+    steps = series[lag:] - series[:-lag]
+    return ((steps.T @ steps / (2 * len(steps)) @ modes) * modes).sum(0).clip(0)
+
+
+def _decompose(stack: Stack, n_modes: Any, device: Device) -> tuple[np.ndarray, ...]:
+    """The mean, the modes, their coefficients in time, and the rows that are lost."""
     from gpu_dr.methods.pod import POD  # a saved library is used without scikit-learn
 
     def fitted(count: Any) -> POD:
         with warnings.catch_warnings():  # how the weakest mode kept is mixed does not matter here
-            warnings.filterwarnings("ignore", "Eigenvalues", GpuDrWarning)
+            warnings.filterwarnings("ignore", "Eigenvalues|Snapshots with", GpuDrWarning)
             return POD(count, outliers="keep", device=device.name, memory_limit=device.spare).fit(
                 stack
             )
@@ -124,14 +166,12 @@ def _decompose(
     except RankError as error:  # a simple regime has fewer modes than the others
         pod = fitted(max(error.available, 1))
     series, shares = to_host(pod.embedding_).astype(float), to_host(pod.explained_variance_ratio_)
-    if len(pod.lost_):  # the series must stay evenly spaced
-        kept = np.delete(times := np.arange(len(series)), pod.lost_)
-        series = np.column_stack([np.interp(times, kept, column[kept]) for column in series.T])
     count = MOST_MODES if n_modes == "auto" else None
     if is_share:
-        count = _modes_worth_keeping(series, shares, n_modes)
+        count = _modes_worth_keeping(np.delete(series, pod.lost_, 0), shares, n_modes)
     modes = np.nan_to_num(to_host(pod.modes_)[:count].reshape(-1, stack.n_points))
-    return to_host(pod.mean_).ravel().astype(float), modes.astype(np.float32), series[:, :count]
+    mean = to_host(pod.mean_).ravel().astype(float)
+    return mean, modes.astype(np.float32), series[:, :count], pod.lost_
 
 
 def _modes_worth_keeping(series: np.ndarray, shares: np.ndarray, share: float) -> int:
@@ -166,7 +206,7 @@ def _moments(reference: np.ndarray, block: Array, _: Part) -> np.ndarray:
     return to_host(xp.stack([valid.sum(0), shifted.sum(0), (shifted * shifted).sum(0)]))
 
 
-def _mean_and_variance(stack: Stack, device: Device) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_variance(stack: Stack, device: Device) -> tuple[np.ndarray, np.ndarray]:
     """Of each point over its valid samples; NaN where it has none."""
     sums = np.zeros((3, stack.n_points))
 

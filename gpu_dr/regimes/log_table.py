@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from pathlib import Path
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
 
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.tables.table import read_table
-from gpu_dr.regimes.queries import plain
+from gpu_dr.io.tables.table import Table
+from gpu_dr.regimes.sensors import plain
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".log", ".lvm")
 _TIME_NAME = re.compile(
@@ -33,17 +33,63 @@ def as_seconds(text: str) -> float:
     try:
         return float(text or "nan")
     except ValueError:
-        for pattern, iso in _PLAIN_DATES.items():
-            text = pattern.sub(iso, text)
-        moment = datetime.fromisoformat(text)
+        moment = _as_date(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _as_date(text: str) -> datetime:
+    for pattern, iso in _PLAIN_DATES.items():
+        text = pattern.sub(iso, text)
+    return datetime.fromisoformat(text)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How a log writes its times: as a "number", a "clock" or a "date", perhaps in a zone."""
+
+    kind: str = "number"
+    zone: tzinfo | None = None
+
+    @classmethod
+    def of(cls, text: str) -> "Clock":
+        if _CLOCK.fullmatch(text):
+            return cls("clock")
+        try:
+            float(text or "nan")
+        except ValueError:
+            return cls("date", _as_date(text).tzinfo)
+        return cls()
+
+    def show(self, seconds: float) -> str:
+        if self.kind == "number":
+            return f"{round(seconds, 9):.13g}"
+        moment = datetime.fromtimestamp(seconds, self.zone or UTC).replace(tzinfo=self.zone)
+        if self.kind == "clock":
+            return moment.time().isoformat("microseconds")
+        return moment.isoformat(" ", "microseconds")
+
+    def column(self, times: np.ndarray) -> np.ndarray | list[str]:
+        return times if self.kind == "number" else [self.show(time) for time in times.tolist()]
+
+    def moment(self, text: str, start: float) -> float:
+        """The time that a user means, in a query that starts at `start`."""
+        given, seconds = Clock.of(text), as_seconds(text)
+        if self.kind == "number":
+            return seconds
+        if given.kind == "number":
+            return start + seconds
+        if self.zone and not given.zone and (offset := self.zone.utcoffset(None)):
+            seconds -= offset.total_seconds()
+        if "clock" in (self.kind, given.kind):
+            seconds += _DAY * round((start - seconds) / _DAY)
+        return seconds
 
 
 class LogTable:
     """Columns are taken one by one for their roles. Those that remain are the sensors."""
 
-    def __init__(self, path: Path, ignore: Sequence[str]) -> None:
-        self.path, self._table = path, read_table(path)
+    def __init__(self, table: Table, ignore: Sequence[str]) -> None:
+        self.path, self._table, self.clock = table.path, table, Clock()
         self.has_header = self._table.names is not None
         self.names = self._table.names or [str(n + 1) for n in range(len(self._table.columns))]
         ignored = {plain(name) for name in ignore} | {""}  # a row index has no name
@@ -68,8 +114,8 @@ class LogTable:
             return "It has no header, so its columns go by number, from 1."
         return f"Its columns are {', '.join(self.names[:8])}{', ...' * (len(self.names) > 8)}."
 
-    def take_times(self, name: str | None) -> np.ndarray | None:
-        """The time column, in seconds if its name states a unit."""
+    def take_times(self, name: str | None, after: float | None = None) -> np.ndarray | None:
+        """The time column, in seconds if its name states a unit. It goes on from `after`."""
         if name is None:
             matches = {n: _TIME_NAME.fullmatch(plain(self.names[n])) for n in self.left}
             found = [n for n, match in matches.items() if match]
@@ -98,8 +144,11 @@ class LogTable:
                     "no time. Write numbers, or dates as 2024-03-31 14:05:00.25."
                 ) from None
         given = ~np.isnan(times)
-        if ((times[given] >= 0) & (times[given] < _DAY)).all():  # a clock that may pass midnight
+        self.clock = Clock.of(self._table.columns[column][given.argmax()])
+        if self.clock.kind == "clock" and (times[given] < _DAY).all():  # it may pass midnight
             times[given] = np.unwrap(times[given], period=_DAY)
+            if after is not None:
+                times += _DAY * round((after - times[given][0]) / _DAY)
         return times
 
     def is_numeric(self, column: int) -> bool:

@@ -1,17 +1,19 @@
 """Training records and queries from a logger's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from gpu_dr.errors import InputError, warn
-from gpu_dr.regimes.log_table import LogTable
-from gpu_dr.regimes.queries import plain
+from gpu_dr.io.tables.table import Table, read_pieces, read_table
+from gpu_dr.regimes.log_table import Clock, LogTable
 from gpu_dr.regimes.records import FEWEST_SNAPSHOTS
+from gpu_dr.regimes.sensors import plain
 
 _JITTER = 0.2  # of a step: room for a clock that was rounded
+_LONGEST_GAP, _MOST_DROPPED = 0.1, 0.3  # of a stretch's rows
 _SENSOR_COLUMNS = ("sensor", "sensor_id", "sensor id", "channel", "probe", "tap", "name")
 _QUERY_COLUMNS = ("query", "query_id", "query id")
 
@@ -47,7 +49,7 @@ class LoggedRun:
 
 def read_runs(path: Path, label: str, columns: Columns, dt: float | None) -> list[LoggedRun]:
     """One run, or with a label column one for each unbroken stretch of a label."""
-    table = LogTable(path, columns.ignore)
+    table = LogTable(read_table(path), columns.ignore)
     labels = None
     if columns.label:
         labels = _one_spelling(table.texts(table.take_named(columns.label, "label")))
@@ -64,6 +66,14 @@ def read_runs(path: Path, label: str, columns: Columns, dt: float | None) -> lis
         used = np.arange(len(times)) if labels is None else np.flatnonzero(labels != "")
         _check_times(times, used, path)
     stretches = [(label, np.arange(len(values)))] if labels is None else _stretches(labels, times)
+    if times is not None:  # some loggers write the newest first
+        stretches = [
+            (k, rows[:: 1 - 2 * (times[rows[0]] > times[rows[-1]])]) for k, rows in stretches
+        ]
+        if dt is None:
+            stretches = [
+                (k, part) for k, rows in stretches for part in _between_pauses(times, rows)
+            ]
     long = [stretch for stretch in stretches if len(stretch[1]) >= FEWEST_SNAPSHOTS]
     if lost := {name for name, _ in stretches} - {name for name, _ in long}:
         raise InputError(
@@ -77,10 +87,12 @@ def read_runs(path: Path, label: str, columns: Columns, dt: float | None) -> lis
     _check_sensors(values, [table.names[column] for column in table.left], path)
     runs = []
     for name, rows in long:
-        if times is not None and times[rows[0]] > times[rows[-1]]:  # newest first
-            rows = rows[::-1]
-        step = dt if dt is not None else _even_step(times, rows, path)
-        runs.append(LoggedRun(name, values[rows], step, names))
+        step, places = (
+            (dt, np.arange(len(rows))) if dt is not None else _even_step(times, rows, path)
+        )
+        series = np.full((places[-1] + 1, values.shape[1]), np.nan)
+        series[places] = values[rows]
+        runs.append(LoggedRun(name, series, step, names))
     return runs
 
 
@@ -129,67 +141,118 @@ def _stretches(labels: np.ndarray, times: np.ndarray | None) -> list[tuple[str, 
     return found
 
 
-def _even_step(times: np.ndarray | None, rows: np.ndarray, path: Path) -> float:
+def _between_pauses(times: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    """A gap too long to bridge parts two runs."""
+    steps = np.diff(times[rows])
+    if len(rows) < FEWEST_SNAPSHOTS or not (usual := np.median(steps)) > 0:
+        return [rows]
+    return np.split(rows, 1 + np.flatnonzero(steps > usual * (1.5 + _LONGEST_GAP * len(rows))))
+
+
+def _even_step(times: np.ndarray | None, rows: np.ndarray, path: Path) -> tuple[float, np.ndarray]:
+    """Also gives each row's number of steps, which leaves room for dropped rows."""
     assert times is not None
-    elapsed, counts = times[rows] - times[rows[0]], np.arange(len(rows))
-    step, start = np.polyfit(counts, elapsed, 1)
-    if not np.abs(elapsed - start - step * counts).max() < _JITTER * step:
-        steps = np.diff(elapsed)
-        worst = np.abs(steps - np.median(steps)).argmax()
-        raise InputError(
-            f"{path}: training times are uneven. The usual step is {np.median(steps):.6g}, but "
-            f"the one to data row {rows[worst + 1] + 1} is {steps[worst]:.6g}. Split the file "
-            "there or resample it, or give --dt if only the clock is wrong."
-        )
-    return float(step)
-
-
-def read_samples(
-    path: Path, columns: Columns, known_names: list[str] | None
-) -> dict[str, list[np.ndarray]]:
-    """Times, sensors and values of each query: one, unless a column named query tells them apart.
-
-    The table has a column for each sensor, or rows of time, sensor and value.
-    """
-    table = LogTable(path, [*columns.ignore, *filter(None, [columns.label])])
-    bare = not table.has_header and columns.time is None
-    if bare and len(table.left) != 3:
-        raise InputError(f"{path} has no header. Name its columns, or give time, sensor and value.")
-    times = table.take_times("1" if bare else columns.time)
-    if times is None:
-        raise InputError(f"{path} has no time column. Name it with --time-column. {table.listing}")
-    query = table.take(*_QUERY_COLUMNS)
-    ids = np.full(len(times), "") if query is None else table.texts(query)
-    sensor = table.take("2") if bare else table.take(*_SENSOR_COLUMNS)
-    known = set(map(plain, known_names or ()))
-    notes = [
-        n for n in table.left if not table.is_numeric(n) and plain(table.names[n]) not in known
-    ]
-    if notes and len(notes) < len(table.left):
-        warn(f"Left out the text columns {', '.join(table.names[n] for n in notes)} of {path}.")
-        table.left = [column for column in table.left if column not in notes]
-    values, names = table.values(), [table.names[column] for column in table.left]
-    if sensor is not None and len(names) > 1:
-        raise InputError(
-            f"{path} has a sensor column, so it needs one column of values, not "
-            f"{', '.join(names)}. Leave the others out with --ignore."
-        )
-    sensors = np.array(names) if sensor is None else table.texts(sensor)[:, None]
-    rows, places = np.nonzero(~np.isnan(values))
-    _check_times(times, rows, path)
-    if not len(rows):
-        raise InputError(f"Too few samples: {path} holds no readings.")
-    samples = (
-        times[rows],
-        np.broadcast_to(sensors, values.shape)[rows, places],
-        values[rows, places],
+    elapsed = times[rows] - times[rows[0]]
+    usual = np.quantile(steps := np.diff(elapsed), 0.5, method="lower")
+    if usual > 0:
+        single = steps[np.abs(steps - usual) < usual / 2].mean()  # a rounded clock's errors cancel
+        counts = np.append(0, np.rint(steps / single).clip(1).cumsum())
+        step, start = np.polyfit(counts, elapsed, 1)
+        on_time = np.abs(elapsed - start - step * counts).max() < _JITTER * step
+        if on_time and len(rows) > (1 - _MOST_DROPPED) * counts[-1]:
+            return float(step), counts.astype(int)
+    worst = np.abs(steps - usual).argmax()
+    raise InputError(
+        f"{path}: training times are uneven, or over {_MOST_DROPPED:.0%} of the rows are missing. "
+        f"The usual step is {usual:.6g}, but the one to data row {rows[worst + 1] + 1} is "
+        f"{steps[worst]:.6g}. Split the file there or resample it, or give --dt if only the clock "
+        "is wrong."
     )
-    groups: dict[str, list[int]] = {}
-    if query is None:
-        return {"": list(samples)}
-    for position, name in enumerate(ids[rows].tolist()):
-        groups.setdefault(name, []).append(position)
-    return {name: [column[chosen] for column in samples] for name, chosen in groups.items()}
+
+
+class QueryLog:
+    """A table with a column for each sensor, or rows of time, sensor and value."""
+
+    def __init__(self, path: Path, columns: Columns, known_names: list[str] | None) -> None:
+        self._path, self._columns, self._known = path, columns, set(map(plain, known_names or ()))
+        self._notes: set[str] = set()
+        self.clock = Clock()  # known once some rows are read
+
+    def queries(self) -> dict[str, list[np.ndarray]]:
+        """Times, sensors and values of each: one, unless a column named query tells them apart."""
+        ids, samples = self._samples(read_table(self._path), None)
+        if not len(samples[0]):
+            raise InputError(f"Too few samples: {self._path} holds no readings.")
+        if ids is None:
+            return {"": samples}
+        groups: dict[str, list[int]] = {}
+        for position, name in enumerate(ids.tolist()):
+            groups.setdefault(name, []).append(position)
+        return {name: [column[chosen] for column in samples] for name, chosen in groups.items()}
+
+    def only_query(self) -> list[np.ndarray]:
+        _check_single(set(queries := self.queries()))
+        return queries.popitem()[1]
+
+    def pieces(self) -> Iterator[list[np.ndarray]]:
+        """`only_query`, without ever holding the whole file."""
+        n_rows, latest, names = 0, None, set[str]()
+        try:
+            for table in read_pieces(self._path):
+                ids, samples = self._samples(table, latest)
+                _check_single(names := names | set(() if ids is None else ids.tolist()))
+                n_rows += len(table)
+                if len(samples[0]):
+                    latest = float(samples[0][-1])
+                    yield samples
+        except InputError as error:
+            if not n_rows:
+                raise
+            raise InputError(f"{error} Add {n_rows:,} to the number of a row or line.") from None
+
+    def _samples(
+        self, read: Table, after: float | None
+    ) -> tuple[np.ndarray | None, list[np.ndarray]]:
+        path, columns = self._path, self._columns
+        table = LogTable(read, [*columns.ignore, *filter(None, [columns.label]), *self._notes])
+        bare = not table.has_header and columns.time is None
+        if bare and len(table.left) != 3:
+            raise InputError(
+                f"{path} has no header. Name its columns, or give time, sensor and value."
+            )
+        times = table.take_times("1" if bare else columns.time, after)
+        if times is None:
+            raise InputError(
+                f"{path} has no time column. Name it with --time-column. {table.listing}"
+            )
+        self.clock, query = table.clock, table.take(*_QUERY_COLUMNS)
+        sensor = table.take("2") if bare else table.take(*_SENSOR_COLUMNS)
+        texts = [table.names[n] for n in table.left if not table.is_numeric(n)]
+        notes = [name for name in texts if plain(name) not in self._known]
+        if notes and len(notes) < len(table.left):
+            warn(f"Left out the text columns {', '.join(notes)} of {path}.")
+            table.left = [n for n in table.left if table.names[n] not in notes]
+            self._notes.update(notes)
+        values, names = table.values(), [table.names[column] for column in table.left]
+        if sensor is not None and len(names) > 1:
+            raise InputError(
+                f"{path} has a sensor column, so it needs one column of values, not "
+                f"{', '.join(names)}. Leave the others out with --ignore."
+            )
+        sensors = np.array(names) if sensor is None else table.texts(sensor)[:, None]
+        rows, places = np.nonzero(~np.isnan(values))
+        _check_times(times, rows, path)
+        sensors = np.broadcast_to(sensors, values.shape)[rows, places]
+        ids = None if query is None else table.texts(query)[rows]
+        return ids, [times[rows], sensors, values[rows, places]]
+
+
+def _check_single(queries: set[str]) -> None:
+    if len(queries) > 1:
+        raise InputError(
+            f"This takes one query, but the table has {len(queries)}. Keep the rows of one, or "
+            "join them with --ignore query."
+        )
 
 
 def as_batch(queries: dict[str, list[np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

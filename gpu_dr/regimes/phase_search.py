@@ -10,13 +10,6 @@ N_PHASES = 36
 _SLIPS_AT_ONCE = 9
 
 
-def _soften(columns: Array, directions: list[Array]) -> Array:
-    """Whiten against a free multiple, of unit variance, of each `(..., m, 1)` direction."""
-    for direction in directions:
-        columns = columns - direction @ (direction.swapaxes(-1, -2) @ columns)
-    return columns
-
-
 class PhaseSearch:
     """Tries one base frequency at a time, on a grid of its phase and its relative change."""
 
@@ -34,20 +27,22 @@ class PhaseSearch:
     def __call__(
         self, samples: Samples, seen: Seen, weights: Array, slips: Array, deviations: Array
     ) -> tuple[Array, Array]:
-        """Phases and slips, `(runs, batch, n_bases)`. `deviations` are of slip, gain and offset."""
+        """Phases and slips, `(runs, batch, n_bases)`. `deviations`: of slip, gain, offset, zero."""
         templates, xp = self.templates, self.templates.xp
         n_bases = templates.n_bases
         phases, chosen = xp.zeros((2, *seen.mean.shape[:2], n_bases))
         if not n_bases:
             return phases, chosen
         valid, roots = samples.valid[..., None], xp.sqrt(weights)[..., None]
-        calibration = xp.stack([seen.mean, xp.ones_like(seen.mean)], axis=-1) * deviations[1:]
+        calibration = xp.empty((*seen.mean.shape, 2 + (n_zeros := samples.n_zeros)))
+        calibration[..., 0], calibration[..., 1] = deviations[2], seen.mean * deviations[1]
+        if samples.slots is not None:
+            calibration[..., 2:] = deviations[3] * (samples.slots[..., None] == xp.arange(n_zeros))
         calibration = seen.rotate(calibration * valid) * roots
-        directions: list[Array] = []
-        for column in (calibration[..., 1:], calibration[..., :1]):
-            column = _soften(column, directions)
-            stretch = xp.sqrt(1 + (column * column).sum(-2, keepdims=True))
-            directions.append(column / xp.sqrt(stretch * (stretch + 1)))
+        # Any multiple of these columns, at unit variance, is taken off each misfit.
+        across = calibration.swapaxes(-1, -2)
+        normal = across @ calibration * (1 + 1e-13 * (identity := xp.eye(2 + n_zeros))) + identity
+        forgiven = xp.linalg.inv(normal) @ across
         target = (samples.values - templates.level - seen.mean)[..., None]
         turning = templates.bases[:, None, None] * samples.times[..., None]
 
@@ -60,7 +55,9 @@ class PhaseSearch:
             for start in range(0, len(slips), _SLIPS_AT_ONCE):
                 tried = slips[start : start + _SLIPS_AT_ONCE]
                 columns = self._columns(waves, target, phases, chosen, turning, base, tried)
-                columns = _soften(seen.rotate(columns * valid) * roots, directions)
+                columns = seen.rotate(columns * valid) * roots
+                multiples = forgiven @ columns  # their squares count too, as further rows
+                columns = xp.concatenate([columns - calibration @ multiples, multiples], axis=2)
                 misfits.append(self._misfits(columns, len(tried), base))
             # The frequency's prior settles ties, as between samples at one instant.
             misfit = xp.concatenate(misfits, axis=2) + ((slips / deviations[0]) ** 2)[:, None]

@@ -1,6 +1,7 @@
 """Where to put a few sensors."""
 
 import numbers
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,15 @@ from gpu_dr.regimes.library import Run, usable_points
 _NOISE = 0.05  # of the typical signal; also what orders the sensors beyond the library's rank
 
 
-def propose_sensors(runs: list[Run], count: int, device: Device) -> np.ndarray:
+def propose_sensors(runs: list[Run], count: int, device: Device, allowed: Any = True) -> np.ndarray:
     """Flat indices, best first: QR with column pivoting and a ridge.
 
     The rows are what sets each regime's mean apart, and its modes at their own amplitudes. Each
     pivot is the point that the sensors chosen so far predict worst.
     """
-    usable = np.flatnonzero(usable_points(runs))
+    usable = np.flatnonzero(usable_points(runs) & allowed)
+    if not len(usable):
+        raise InputError("The region holds no valid point. Give x_min, x_max, y_min, y_max.")
     if not (isinstance(count, numbers.Integral) and 1 <= count <= len(usable)):
         raise InputError(f"Ask for 1 to {len(usable)} sensors, not {count!r}.")
     n_rows = sum(len(run.modes) + 1 for run in runs)
@@ -27,7 +30,12 @@ def propose_sensors(runs: list[Run], count: int, device: Device) -> np.ndarray:
     for run in runs:
         amplitudes = np.linalg.norm(run.whole.patterns, axis=1)
         rows.append(amplitudes[:, None] * run.modes[:, usable])
-    features = device.put(np.concatenate(rows))
+    noise = np.sum([run.noise[usable] for run in runs], axis=0)
+    energy = np.sum([run.variance[usable] for run in runs], axis=0) + (rows[0] ** 2).sum(0)
+    signal = (1 - noise / (energy + 1e-300)).clip(0)
+    # Noise tells nothing, however loud. But where all steps are large, the records are just slow.
+    weights = (signal / np.median(signal)).clip(0, 1) if np.median(signal) > 0.5 else 1
+    features = device.put(np.concatenate(rows) * weights)
     unexplained = (features * features).sum(0)
     ridge = _NOISE**2 * float(unexplained.mean()) or 1.0
     uncertainty = device.xp.eye(n_rows)

@@ -1,9 +1,8 @@
 """Checking the samples that a user gives, and laying them out for the device."""
 
-import unicodedata
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from difflib import get_close_matches
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,11 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.errors import InputError
+from gpu_dr.regimes.sensors import Sensors
 
 FEWEST_SAMPLES = 4  # one more than the phase, the gain and the offset
+ESTIMATE = "estimate"
+type Noise = np.ndarray | str | None  # a level for each query; ESTIMATE; or that of the records
 _TICKS_IN_A_PERIOD = 100  # that the type of the times must resolve
 
 
@@ -25,13 +27,38 @@ class Samples:
     values: Array
     valid: Array
     origin: Array  # (batch,) the middle of each query's times
-    noise: Array | None  # (batch,) standard deviations
+    noise: Array | None  # (batch,) standard deviations, if they were given
+    estimates_noise: bool = False  # any level is believed; otherwise that of the records is
+    slots: Array | None = None  # which of the query's own zeros a sample has, or -1
+    repeats: Array | None = (
+        None  # 1 within a step of the sensor's last sample, 2 if it also differs
+    )
+
+    @functools.cached_property
+    def n_zeros(self) -> int:
+        return 0 if self.slots is None else int(self.slots.max()) + 1
 
     def part(self, rows: Any, length: int, device: Device) -> "Samples":
-        columns = (self.times, self.sensors, self.values, self.valid)
-        times, sensors, values, valid = (device.put(column[rows, :length]) for column in columns)
+        names = ("times", "sensors", "values", "valid", "slots", "repeats")
+        given = {name: column for name in names if (column := getattr(self, name)) is not None}
+        columns = {name: device.put(column[rows, :length]) for name, column in given.items()}
         noise = None if self.noise is None else device.put(self.noise[rows])
-        return Samples(times, sensors, values, valid, self.origin[rows], noise)
+        return replace(self, origin=self.origin[rows], noise=noise, **columns)
+
+    def in_order(self) -> "Samples":
+        """Sorted by time about a new origin, with the samples that are not valid last."""
+        rows, counts = np.arange(len(self.valid))[:, None], self.valid.sum(1)
+        order = np.argsort(np.where(self.valid, self.times, np.inf), axis=1, kind="stable")
+        times, valid = self.times[rows, order], self.valid[rows, order]
+        middle = (times[:, 0] + times[rows[:, 0], counts - 1]) / 2
+        return replace(
+            self,
+            times=np.where(valid, times - middle[:, None], 0),
+            sensors=self.sensors[rows, order],
+            values=np.where(valid, self.values[rows, order], 0),
+            valid=valid,
+            origin=self.origin + middle,
+        )
 
 
 def as_numbers(given: Any, name: str) -> np.ndarray:
@@ -79,70 +106,22 @@ def as_columns(times: Any, sensors: Any, values: Any) -> list[np.ndarray]:
     return columns
 
 
-def as_noise(noise: Any, n_queries: int) -> np.ndarray | None:
-    if noise is None:
-        return None
-    levels = as_numbers(noise, "noise")
+def as_noise(noise: Any, n_queries: int) -> Noise:
+    if noise is None or (isinstance(noise, str) and noise == ESTIMATE):
+        return noise
+    levels = np.array(-1) if isinstance(noise, str) else as_numbers(noise, "noise")
     if levels.shape not in ((), (n_queries,)) or not (np.isfinite(levels) & (levels >= 0)).all():
         raise InputError(
-            f"noise must be a standard deviation of 0 or more, or one for each query, not {noise}."
+            "noise must be a standard deviation of 0 or more, one for each query, or "
+            f'"{ESTIMATE}", not {noise}.'
         )
     return np.broadcast_to(levels, (n_queries,))
 
 
-def plain(name: str) -> str:
-    """A name without what people and their programs vary freely."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-class Sensors:
-    """The points of a snapshot, by flat index or by name."""
-
-    def __init__(self, usable: np.ndarray, names: Sequence[str] | None) -> None:
-        self.usable = usable
-        self.names = None if names is None else [str(name) for name in names]
-        self._numbers = {name: number for number, name in enumerate(self.names or ())}
-        if self.names is not None and not len(self._numbers) == len(self.names) == len(usable):
-            raise InputError(
-                f"sensor_names must hold {len(usable)} different names, one a point, but holds "
-                f"{len(self._numbers)} among {len(self.names)}."
-            )
-
-    def indices(self, sensors: np.ndarray) -> np.ndarray:
-        if sensors.dtype.kind in "UOS":
-            names, positions = np.unique(sensors.astype(str), return_inverse=True)
-            sensors = np.array([self._number(str(name)) for name in names], int)[positions]
-        if sensors.dtype.kind not in "iuf":
-            raise InputError(f"sensors must be flat indices or names, not {sensors.dtype}.")
-        wrong = ~((sensors >= 0) & (sensors < len(self.usable)) & (sensors == np.floor(sensors)))
-        if wrong.any():
-            raise InputError(
-                f"Unknown sensor {sensors[wrong][0]}: the library has sensors 0 to "
-                f"{len(self.usable) - 1}."
-            )
-        return sensors.astype(np.int64)
-
-    def _number(self, name: str) -> int:
-        if name in self._numbers:
-            return self._numbers[name]
-        if self.names is None:
-            if name.isdecimal() and len(name) < 18:
-                return int(name)
-            raise InputError(
-                f"Unknown sensor {name!r}: this library has no sensor names. Give indices from 0 "
-                f"to {len(self.usable) - 1}, or fit with names."
-            )
-        alike = [known for known in self.names if plain(known) == plain(name)]
-        if len(alike) == 1:
-            return self._numbers[alike[0]]
-        nearest = ", ".join(get_close_matches(name, self.names, n=5, cutoff=0))
-        raise InputError(f"Unknown sensor {name!r}. The nearest names in the library: {nearest}.")
-
-
-def prepare(
-    columns: Sequence[np.ndarray], noise: np.ndarray | None, sensors: Sensors, first: int | None
-) -> Samples:
-    """Check `(batch, m)` columns. `first` numbers the first query, if it is one of a batch."""
+def usable_samples(
+    columns: Sequence[np.ndarray], sensors: Sensors
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Times, flat indices and values as numbers, and which of them count."""
     times, values = as_numbers(columns[0], "times"), as_numbers(columns[2], "values")
     if np.isinf(times).any() or np.isinf(values).any():
         raise InputError("times and values must be finite. Mark a missing sample with NaN.")
@@ -154,6 +133,14 @@ def prepare(
     masked = ~sensors.usable[indices]
     indices[masked] = sensors.usable.argmax()
     valid &= ~masked
+    return times, indices, values, valid
+
+
+def prepare(
+    columns: Sequence[np.ndarray], noise: Noise, sensors: Sensors, first: int | None
+) -> Samples:
+    """Check `(batch, m)` columns. `first` numbers the first query, if it is one of a batch."""
+    times, indices, values, valid = usable_samples(columns, sensors)
     counts = valid.sum(1)
     if (counts < FEWEST_SAMPLES).any():
         row = int(counts.argmin())
@@ -162,10 +149,7 @@ def prepare(
             f"{counts[row]}, and at least {FEWEST_SAMPLES} are needed. NaN, and points that are "
             "masked in the training records, do not count."
         )
-    rows = np.arange(len(valid))[:, None]
-    order = np.argsort(np.where(valid, times, np.inf), axis=1, kind="stable")
-    times, indices = times[rows, order], indices[rows, order]
-    values, valid = values[rows, order], valid[rows, order]
-    origin = (times[:, 0] + times[rows[:, 0], counts - 1]) / 2
-    times, values = np.where(valid, times - origin[:, None], 0), np.where(valid, values, 0)
-    return Samples(times, indices, values, valid, origin, noise)
+    values = sensors.units.inward(values, indices)
+    levels = noise if isinstance(noise, np.ndarray) else None
+    origin = np.zeros(len(valid))
+    return Samples(times, indices, values, valid, origin, levels, isinstance(noise, str)).in_order()

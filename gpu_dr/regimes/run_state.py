@@ -40,6 +40,10 @@ _FORM = {  # a last axis of 2 holds the parts of a complex number
     "whole": _broadband_form("whole"),
     "atom_modes": Numbers("i", "atoms", below="modes"),
     "atom_omegas": Numbers("f", "atoms", least=0),
+    "noise": Numbers("f", "points", least=0),
+    "steps": Numbers("f", "points", least=0),
+    "history": Numbers("f", "history modes"),
+    "wandering": Numbers("f", "humps 2", least=0),
 }
 
 
@@ -64,6 +68,9 @@ def _build(kind: Any, state: dict[str, Any]) -> Any:
 
 def restore_run(state: dict[str, Any], n_points: int) -> Run:
     """Raises `ValueError` for what `learn_run` cannot have given."""
+    if "history" not in state:  # version 1
+        empty = {"history": np.empty((0, len(state["modes"]))), "wandering": np.empty((0, 2))}
+        state = state | empty | dict.fromkeys(("noise", "steps"), np.zeros(len(state["mean"])))
     lengths = check_state(state, _FORM, points=n_points)
     kinds = {"tones": Tones, "rest": Broadband, "whole": Broadband}
     run = _build(Run, state | {name: _build(kind, state[name]) for name, kind in kinds.items()})
@@ -72,12 +79,19 @@ def restore_run(state: dict[str, Any], n_points: int) -> Run:
     require(lengths["modes"] >= 1, "count of modes")
     require(lengths["bases"] <= min(MOST_BASES, lengths["tones"]), "count of frequencies")
     require(lengths["bases"] or not lengths["tones"], "count of tones")
+    require(run.n_snapshots >= lengths["history"], "history")
     for part in parts:
         require(len(part.correlation) % 2 and 0.01 < part.tick / run.dt <= 1, "correlation")
-    in_units = [run.mean, tones.amplitudes, tones.centre, *(part.patterns for part in parts)]
+    in_units = [
+        run.mean,
+        run.history,
+        tones.amplitudes,
+        tones.centre,
+        *(part.patterns for part in parts),
+    ]
     for name, arrays, limit in (
         ("amplitude", in_units, 1e6 * LARGEST_VALUE),
-        ("variance", [run.variance, run.leftover], LARGEST_VALUE**2),
+        ("variance", [run.variance, run.leftover, run.noise, run.steps], LARGEST_VALUE**2),
         ("mode or correlation", [run.modes, *(part.correlation for part in parts)], 2),
         ("frequency", [tones.bases, run.atom_omegas], 2 * np.pi / run.dt),
         ("order of a tone", [tones.orders], _MOST_ORDER),

@@ -10,7 +10,7 @@ from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.regimes.library import Run, level_and_spreads, usable_points
 from gpu_dr.regimes.queries import Samples
-from gpu_dr.regimes.verdict import FALSE_ALARMS, NOISIEST_SHARE, Drift, Verdict
+from gpu_dr.regimes.verdict import FALSE_ALARMS, NOISIEST_SHARE, Choice, Drift, Forecast, Verdict
 
 _ATOMS_MISS = 0.02  # of the fluctuation's energy, at the least
 
@@ -87,7 +87,7 @@ class SparseCoding:
         degrees = samples.valid.sum(1) - (1 - ridge * inverse.diagonal(0, 1, 2)).sum(1)
         return usual + weights[..., 0] * deviations, to_host(misfit), to_host(degrees).clip(1)
 
-    def judge(self, samples: Samples, difficulty: int) -> Verdict:
+    def judge(self, samples: Samples, difficulty: int, choose: Choice) -> Verdict:
         dictionary, counts = self._dictionary(samples), to_host(samples.valid.sum(1))
         fits = [self._least_squares(dictionary, samples, run)[1:] for run in range(len(self._runs))]
         misfits, degrees = np.transpose(fits, (1, 2, 0))
@@ -111,12 +111,13 @@ class SparseCoding:
         # A mean that enters with a minus sign speaks for the means on the other side.
         weights[:, self._starts] = means.clip(0) + (-means).clip(0) @ self._opposites
         sums = np.add.reduceat(weights, self._starts, axis=1)
-        known = np.broadcast_to(known.any(1, keepdims=True), known.shape)
-        return Verdict(sums / np.sqrt(self._sizes), known, np.sqrt(variances))
+        winners = choose(sums / np.sqrt(self._sizes), False)
+        levels = np.sqrt(variances[np.arange(len(winners)), winners])
+        return Verdict(
+            winners, np.where(known.any(1), 0, np.inf), levels, np.zeros(len(winners), bool)
+        )
 
-    def predict(
-        self, samples: Samples, difficulty: int, run: int, at: np.ndarray
-    ) -> tuple[np.ndarray, float, float]:
+    def predict(self, samples: Samples, difficulty: int, run: int, at: np.ndarray) -> Forecast:
         learned, (columns, _, _) = self._runs[run], self._priors[run]
         weights = to_host(self._least_squares(self._dictionary(samples), samples, run)[0][0])
         gain = weights[1] / self._common_norm if self._common_norm else 1.0
@@ -124,4 +125,4 @@ class SparseCoding:
         omegas, lags = to_host(self._omegas[columns[3:]]), to_host(self._lags[columns[3:]])
         waves = np.sqrt(2) * np.cos(np.outer(at, omegas) - lags) * weights[3:]
         series = waves @ np.eye(len(learned.modes))[np.tile(learned.atom_modes, 2)]
-        return series, gain, offset
+        return Forecast(series, gain, offset)

@@ -17,6 +17,8 @@ _WEAKEST_BASE = 5e-3  # a weaker one costs an unknown phase and explains next to
 _ABOVE_SIDELOBES = 1e-2  # Hann's highest is 7e-4 of its peak
 _LINE_CONTRAST = 40.0  # over the spectrum around it; chance gets there once in a million
 _NEIGHBOURHOOD_BINS = 8
+_SEGMENTS, _LONGEST_SEGMENT = 6, 2**14
+_HUMP_CONTRAST, _WEAKEST_HUMP = 4.0, 0.04
 _BLOCK_ROWS = 2**14
 
 
@@ -180,3 +182,37 @@ def find_tones(series: np.ndarray, peaks: np.ndarray, dt: float) -> tuple[Tones,
         bases = bases + np.linalg.lstsq(normal, right)[0]
         amplitudes, centre, rest = fit_sinusoids(series, orders @ bases)
     return Tones(bases / dt, orders, amplitudes, centre), rest
+
+
+def wandering_tone(series: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """(0 or 1, 2): the frequency and the width, in cycles a step, of the strongest hump in the
+    spectrum, if the lines leave most of it in `rest`."""
+    length = min(len(series) // _SEGMENTS, _LONGEST_SEGMENT)
+    if length < 32 or not rest.any():
+        return np.empty((0, 2))
+    unit, starts = np.abs(series).max(), range(0, len(series) - length + 1, length // 2)
+    whole, left = (
+        np.mean(
+            [energy_of(_spectrum(each[at : at + length] / unit, 1)[0]) for at in starts], axis=0
+        )
+        for each in (series, rest)
+    )
+    step, humps = 1 / fft.next_fast_len(length, real=True), []
+    tops = 1 + np.flatnonzero((whole[1:-1] > whole[:-2]) & (whole[1:-1] >= whole[2:]))
+    for top in tops[np.argsort(-whole[tops])][:_MOST_PEAKS]:
+        start, near = top // 2, whole[top // 2 : 2 * top]
+        sides = near[: top - start], near[top - start + 1 :]
+        if top < 4 or whole[top] < near.max() or not all(map(len, sides)):
+            continue
+        floor = max(np.quantile(side, 0.25) for side in sides)
+        if whole[top] > _HUMP_CONTRAST * floor:
+            high = start + np.flatnonzero(near > (whole[top] + floor) / 2)
+            humps.append(((whole[high] - floor).sum(), high))
+    energy, high = max(humps, key=lambda hump: hump[0], default=(0, None))
+    if (
+        high is None
+        or energy < _WEAKEST_HUMP * whole.sum()
+        or left[high].sum() < whole[high].sum() / 2
+    ):
+        return np.empty((0, 2))
+    return step * np.array([[np.average(high, weights=whole[high]), len(high)]])

@@ -1,7 +1,8 @@
 """What every method of scoring takes and gives."""
 
 import numbers
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,10 +21,12 @@ class Drift:
 
     frequency: float  # relative
     gain: float  # relative
-    offset: float  # in the data's units
+    offset: float  # in the data's units, and shared by all sensors
+    zero: float = 0.0  # of each sensor by itself
 
     def __post_init__(self) -> None:
-        for name, limit in {"frequency": 0.25, "gain": 1, "offset": 10 * LARGEST_VALUE}.items():
+        most = 10 * LARGEST_VALUE
+        for name, limit in {"frequency": 0.25, "gain": 1, "offset": most, "zero": most}.items():
             value = getattr(self, name)
             if not (isinstance(value, numbers.Real) and 0 <= float(value) < limit):
                 raise InputError(
@@ -32,13 +35,39 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """`(batch, runs)` arrays on the host."""
+class Calibration:
+    """What held-out queries showed."""
 
-    scores: np.ndarray
-    known: np.ndarray
+    limit: float = 2.8  # of a known flow's strangeness, in standard deviations
+    temperature: float = 1.0  # divides the log probabilities behind the scores
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`(batch,)` arrays on the host, about the run that was chosen for each query.
+
+    `strangeness` is in standard deviations, and infinite where a drift is beyond its limit.
+    """
+
+    winners: np.ndarray
+    strangeness: np.ndarray
     noise: np.ndarray
-    logarithmic: bool = False
+    only_noisy: np.ndarray  # unknown, but more noise would explain it
+
+
+# Takes the `(batch, runs)` scores, and whether they are logarithms; gives a run for each query.
+type Choice = Callable[[np.ndarray, bool], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The state is `series @ modes + gain * mean + offset`, plus `zeros` at `sensors`."""
+
+    series: np.ndarray
+    gain: float
+    offset: float
+    sensors: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    zeros: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
 class Scorer(Protocol):
@@ -47,12 +76,9 @@ class Scorer(Protocol):
 
     def bytes_per_query(self, m: int, difficulty: int) -> int: ...
 
-    def judge(self, samples: Samples, difficulty: int) -> Verdict: ...
+    def judge(self, samples: Samples, difficulty: int, choose: Choice) -> Verdict: ...
 
-    def predict(
-        self, samples: Samples, difficulty: int, run: int, at: np.ndarray
-    ) -> tuple[np.ndarray, float, float]:
-        """Series, gain and offset, for the state `series @ modes + gain * mean + offset`."""
+    def predict(self, samples: Samples, difficulty: int, run: int, at: np.ndarray) -> Forecast: ...
 
 
 @dataclass(frozen=True)
@@ -63,8 +89,9 @@ class Classification:
         label: The best regime, even where `known` is False.
         scores: One for each of `labels`, adding up to 1.
         known: False where no regime explains the samples.
-        noise: The standard deviation given, or else the one estimated.
+        noise: The standard deviation given, or else the one that would explain the samples.
         labels: All regimes of the library.
+        faulty: The dead, stuck or wild sensors that were left out, by name or flat index.
     """
 
     label: Any
@@ -72,3 +99,4 @@ class Classification:
     known: Any
     noise: Any
     labels: list[Any]
+    faulty: Any

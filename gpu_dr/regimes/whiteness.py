@@ -10,8 +10,16 @@ from gpu_dr.backend.arrays import Array, array_module, to_host
 from gpu_dr.regimes.verdict import FALSE_ALARMS
 
 N_SHAPES = 3
-_N_FREQUENCIES = 64  # up to 20 cycles in the samples' span
+N_FREQUENCIES = 64  # up to 20 cycles in the samples' span
 _FITTED_BEFORE = 4  # phase, frequency, gain and offset
+
+
+def wave_angles(times: Array, valid: Array) -> tuple[Array, Array]:
+    """`(batch, m)` angles at the first frequency, and `(batch, N_FREQUENCIES, m)` at all."""
+    xp, elapsed = array_module(times), (times - times[:, :1]) * valid
+    turns = 2 * elapsed / (elapsed.max(1, keepdims=True) + 1e-300)
+    multiples = xp.arange(N_FREQUENCIES, dtype=np.float32)[:, None]
+    return turns, turns.astype(np.float32)[:, None] * multiples
 
 
 def wave_energy(times: Array, shapes: Array, misfit: Array, valid: Array) -> Array:
@@ -22,11 +30,7 @@ def wave_energy(times: Array, shapes: Array, misfit: Array, valid: Array) -> Arr
     xp = array_module(misfit)
     shapes, misfit = shapes * valid[..., None], misfit * valid
     shapes = shapes / xp.sqrt((shapes * shapes).sum(1, keepdims=True) + 1e-300)
-    elapsed = (times - times[:, :1]) * valid
-    turns = 2 * elapsed / (elapsed.max(1, keepdims=True) + 1e-300)
-    angles = (
-        turns.astype(np.float32)[:, None] * xp.arange(_N_FREQUENCIES, dtype=np.float32)[:, None]
-    )
+    turns, angles = wave_angles(times, valid)
     weighted = shapes * misfit[..., None]
     power = ((xp.cos(angles) @ weighted) ** 2 + (xp.sin(angles) @ weighted) ** 2).sum(-1)
     best = (turns * power.argmax(1)[:, None])[..., None]
@@ -37,6 +41,6 @@ def wave_energy(times: Array, shapes: Array, misfit: Array, valid: Array) -> Arr
     weights = xp.linalg.inv(across @ columns + 1e-9 * xp.eye(n_columns)) @ overlap
     explained, total = (weights * overlap).sum((1, 2)), (misfit * misfit).sum(1)
     degrees = to_host(valid.sum(1)) - n_columns - _FITTED_BEFORE
-    ratio = fdtri(n_columns, degrees.clip(1), 1 - FALSE_ALARMS / _N_FREQUENCIES)
+    ratio = fdtri(n_columns, degrees.clip(1), 1 - FALSE_ALARMS / N_FREQUENCIES)
     least_share = np.where(degrees > 0, ratio / (ratio + degrees.clip(1) / n_columns), 2)
     return explained * (explained > xp.asarray(least_share) * total)

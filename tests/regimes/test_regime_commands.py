@@ -6,7 +6,7 @@ import pytest
 
 from gpu_dr.cli.demos.regimes import command as demo
 from gpu_dr.errors import GpuDrWarning, InputError, OutputError
-from gpu_dr.regimes.logs import Columns, read_runs, read_samples
+from gpu_dr.regimes.logs import Columns, QueryLog, read_runs
 
 NAMES = [f"p{n}" for n in range(16)]
 
@@ -173,7 +173,8 @@ def test_short_and_unlabelled_stretches(tmp_path):
 @pytest.mark.parametrize(
     ("header", "times", "message"),
     [
-        ("time", [*range(9), *range(10, 30)], "uneven.*usual step is 1,.*row 10 is 2"),
+        ("time", [*range(9), *np.arange(9.5, 30)], "uneven.*usual step is 1,.*row 10 is 1.5"),
+        ("time", np.cumsum([1, 1, 3] * 12), "30% of the rows are missing"),
         ("time", [0] * 30, "uneven"),
         ("time", [*range(9), "", *range(10, 30)], "row 10 has no time"),
         ("time", ["inf", *range(30)], "row 1 has no time"),
@@ -206,5 +207,5 @@ def test_spellings_of_one_label_are_one_regime(tmp_path):
 
 def test_rows_without_a_header(tmp_path):
     (tmp_path / "q.txt").write_text("0.5 3 1.25\n0.75 11 -2\n")
-    (query,) = read_samples(tmp_path / "q.txt", Columns(), None).values()
+    query = QueryLog(tmp_path / "q.txt", Columns(), None).only_query()
     assert [column.tolist() for column in query] == [[0.5, 0.75], ["3", "11"], [1.25, -2]]

@@ -80,7 +80,7 @@ def test_order_and_splits_of_a_batch_do_not_matter(case):
         np.testing.assert_allclose(found.scores, case.scores[rows], atol=1e-4)
 
 
-@pytest.mark.parametrize(("threads", "budget"), [(1, 6e5), (3, 2e6)])
+@pytest.mark.parametrize(("threads", "budget"), [(1, 3e6), (3, 6e6)])
 def test_threads_and_budget_do_not_matter(case, monkeypatch, threads, budget):
     monkeypatch.setenv("GPU_DR_THREADS", str(threads))
     case.check(case.fit(memory_limit=budget), 2e-3)

@@ -1,6 +1,5 @@
 """gpu-dr regimes: learn a library of flow regimes, and query it with a few samples."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,13 +30,15 @@ Modes = Annotated[str, typer.Option(help="POD modes a record: an energy share, a
 FrequencyDrift = Annotated[float, typer.Option(help="Relative drift in frequency to allow for.")]
 GainDrift = Annotated[float, typer.Option(help="Relative drift in gain to allow for.")]
 OffsetDrift = Annotated[
-    float | None, typer.Option(help="Drift of the zero to allow for. Default: from the records.")
+    float | None, typer.Option(help="Shift of all sensors to allow for. Default: from the records.")
 ]
+ZeroDrift = Annotated[float | None, typer.Option(help="The same for each sensor's own zero.")]
 TimeColumn = Annotated[str | None, typer.Option(help="The column of times, if its name hides it.")]
 LabelColumn = Annotated[str | None, typer.Option(help="The column that names each row's regime.")]
 Ignore = Annotated[list[str] | None, typer.Option(help="Columns that are no sensors: a,b.")]
 Noise = Annotated[
-    float | None, typer.Option(help="The samples' standard deviation; sharpens 'unknown'.")
+    str | None,
+    typer.Option(help="The readings' standard deviation, or estimate. Default: the records'."),
 ]
 
 
@@ -57,6 +58,7 @@ def _classifier(
         frequency_drift=drifts[0],
         gain_drift=drifts[1],
         offset_drift=drifts[2],
+        zero_drift=drifts[3],
         outliers=outliers,
         device=device,
         memory_limit=memory_limit,
@@ -74,6 +76,7 @@ def fit(
     frequency_drift: FrequencyDrift = 0.02,
     gain_drift: GainDrift = 0.2,
     offset_drift: OffsetDrift = None,
+    zero_drift: ZeroDrift = None,
     outliers: Outliers = "auto",
     time_column: TimeColumn = None,
     label_column: LabelColumn = None,
@@ -91,7 +94,7 @@ def fit(
         records, files.as_columns(time_column, label_column, ignore), load
     )
     check_output(output, overwrite=overwrite, inputs=training.files)
-    drifts = frequency_drift, gain_drift, offset_drift
+    drifts = frequency_drift, gain_drift, offset_drift, zero_drift
     model = _classifier(method, modes, drifts, outliers, device, memory_limit)
     model.fit(training.records, training.dt, training.names)
     training.check_unchanged()
@@ -118,9 +121,9 @@ def classify(
 ) -> None:
     """Name the regime of some samples, or of each window of a long log."""
     from gpu_dr.cli import regime_files as files
-    from gpu_dr.cli.regime_text import WITHOUT_NOISE, describe_answers, describe_timeline
+    from gpu_dr.cli.regime_text import describe_answers, describe_timeline
     from gpu_dr.io.output import check_output
-    from gpu_dr.regimes.logs import as_batch, read_samples
+    from gpu_dr.regimes.logs import QueryLog, as_batch
 
     if step is not None and window is None:
         raise InputError("--step is the time between windows, so it needs --window.")
@@ -128,18 +131,16 @@ def classify(
         check_output(output, overwrite=overwrite, inputs=[library, samples])
     model = files.open_library(library, device, memory_limit)
     columns = files.as_columns(time_column, label_column, ignore)
-    queries = read_samples(samples, columns, model.sensor_names_)
+    log, level = QueryLog(samples, columns, model.sensor_names_), files.parse_noise(noise)
     leading: dict[str, Any]
     if window is None:
-        found = model.classify(*as_batch(queries), noise=noise)
+        found = model.classify(*as_batch(queries := log.queries()), noise=level)
         leading = {} if "" in queries and len(queries) == 1 else {"query": list(queries)}
         print(describe_answers(list(queries), found))
     else:
-        found = timeline = model.follow(*files.only_query(queries), window, step, noise)
-        leading = {"start": timeline.start, "stop": timeline.stop}
-        print(describe_timeline(timeline))
-    if noise is None and found.known.any():
-        print(WITHOUT_NOISE, file=sys.stderr)
+        found = timeline = files.follow_log(model, log, window, step, level)
+        leading = {name: log.clock.column(getattr(timeline, name)) for name in ("start", "stop")}
+        print(describe_timeline(timeline, log.clock))
     if output:
         files.write_answers(output, leading, found, overwrite)
 
@@ -151,6 +152,9 @@ def reconstruct(
     output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .h5, .npy or .mat file.")],
     at: Annotated[
         str | None, typer.Option(help="START:STOP:STEP or t1,t2,... Default: the samples' times.")
+    ] = None,
+    std: Annotated[
+        Path | None, typer.Option(help="A second file, for the standard deviation.")
     ] = None,
     noise: Noise = None,
     time_column: TimeColumn = None,
@@ -164,19 +168,29 @@ def reconstruct(
     import numpy as np
 
     from gpu_dr.cli import regime_files as files
-    from gpu_dr.cli.regime_text import describe_answers
+    from gpu_dr.cli.regime_text import describe_answers, describe_explained
     from gpu_dr.io.output import check_output
-    from gpu_dr.regimes.logs import as_batch, read_samples
+    from gpu_dr.regimes.logs import QueryLog, as_batch
 
-    check_output(output, overwrite=overwrite, inputs=[library, samples])
+    paths = [output, *filter(None, [std])]
+    if std and std.resolve() == output.resolve():
+        raise InputError("--std and --output name one file. Give each its own.")
+    for path in paths:
+        check_output(path, overwrite=overwrite, inputs=[library, samples])
     model = files.open_library(library, device, memory_limit)
     columns = files.as_columns(time_column, label_column, ignore)
-    queries = read_samples(samples, columns, model.sensor_names_)
-    query = files.only_query(queries)
-    times = np.unique(query[0]) if at is None else files.parse_times(at)
-    print(describe_answers([""], model.classify(*as_batch(queries), noise=noise)))
-    files.write_states(output, model, times, model.reconstruct(*query, times, noise), overwrite)
-    print(f"Wrote {len(times)} snapshots to {output}")
+    log, level = QueryLog(samples, columns, model.sensor_names_), files.parse_noise(noise)
+    times, sensors, values = query = log.only_query()
+    wanted = (
+        np.unique(times) if at is None else files.parse_times(at, log.clock, float(times.min()))
+    )
+    found = model.classify(*as_batch({"": query}), noise=level)
+    print(describe_answers([""], found))
+    results = model.reconstruct(times, sensors, values, wanted, level, return_std=bool(std))
+    print(describe_explained(model, query, wanted, level, found.label[0]))
+    for path, states in zip(paths, results if std else [results], strict=True):
+        files.write_states(path, model, wanted, log.clock, states, overwrite)
+        print(f"Wrote {len(wanted)} snapshots to {path}")
 
 
 @command.command()
@@ -201,6 +215,7 @@ def evaluate(
     frequency_drift: FrequencyDrift = 0.02,
     gain_drift: GainDrift = 0.2,
     offset_drift: OffsetDrift = None,
+    zero_drift: ZeroDrift = None,
     outliers: Outliers = "auto",
     time_column: TimeColumn = None,
     label_column: LabelColumn = None,
@@ -219,7 +234,7 @@ def evaluate(
     training = files.read_training(
         records, files.as_columns(time_column, label_column, ignore), load
     )
-    drifts = frequency_drift, gain_drift, offset_drift
+    drifts = frequency_drift, gain_drift, offset_drift, zero_drift
     with whole_folder(
         output, EVALUATION_FILES, overwrite=overwrite, inputs=training.files
     ) as staged:
@@ -236,13 +251,14 @@ def evaluate(
         )
         training.check_unchanged()
         write_evaluation(result, staged)
-    print(f"{describe_evaluation(result, files.sensor_names(result.model))}\nWrote {output}")
+    print(f"{describe_evaluation(result)}\nWrote {output}")
 
 
 @command.command("sensors")
 def propose_sensors(
     library: Library,
     count: Annotated[int, typer.Option("--count", "-n", help="How many sensors.")],
+    region: Annotated[str | None, typer.Option(help="In a field: X_MIN,X_MAX,Y_MIN,Y_MAX.")] = None,
     device: DeviceOption = "auto",
     memory_limit: MemoryLimit = None,
 ) -> None:
@@ -250,5 +266,5 @@ def propose_sensors(
     from gpu_dr.cli import regime_files as files
 
     model = files.open_library(library, device, memory_limit)
-    names = files.sensor_names(model)
-    print("\n".join(names[number] for number in model.propose_sensors(count)))
+    within = None if region is None else files.parse_list(region, float, "--region")
+    print("\n".join(model.name_sensors(model.propose_sensors(count, within))))

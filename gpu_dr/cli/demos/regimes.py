@@ -36,28 +36,28 @@ def _run(folder: Path, device: str, memory_limit: float | None) -> None:
     from gpu_dr.report.regimes import forecast_figure, write_evaluation
 
     records, dt = cylinder_pressure()
-    stranger = records.pop("Re250")
+    stranger, rng = records.pop("Re250"), np.random.default_rng(0)
     names = [f"p{number}" for number in range(stranger.shape[1])]
     result = evaluate_regimes(
-        records,
+        {label: rng.normal(series, _NOISE) for label, series in records.items()},
         dt,
         classifier=RegimeClassifier(device=device, memory_limit=memory_limit),
         sensor_names=names,
-        noise=(_NOISE, 0.05, 0.1),
+        noise=(0, 0.05, 0.1),
         span=_SPAN,
         n_sensors=3,
     )
-    print(describe_evaluation(result, names), end="\n\n")
+    print(describe_evaluation(result), end="\n\n")
 
-    model, rng = result.model, np.random.default_rng(0)
+    model = result.model
     frames = np.arange(len(stranger))[-round(_HORIZON / dt) :]
     sampled = np.sort(rng.choice(frames[: round(_SPAN / dt)], _SAMPLES))
     times, sensors = sampled * dt, rng.integers(len(names), size=_SAMPLES)
     for label, series in (("Re250, not in the library,", stranger), ("Re120", records["Re120"])):
         values = rng.normal(series[sampled, sensors], _NOISE)
-        found = model.classify(times, sensors, values, noise=_NOISE)
+        found = model.classify(times, sensors, values)
         print(f"{_SAMPLES} samples of {label} give: {found.label if found.known else 'unknown'}")
-    truth, rebuilt = series[frames], model.reconstruct(times, sensors, values, frames * dt, _NOISE)
+    truth, rebuilt = series[frames], model.reconstruct(times, sensors, values, frames * dt)
     error = np.linalg.norm(rebuilt - truth) / np.linalg.norm(truth - truth.mean(0))
     print(f"They give every sensor for {_HORIZON:g} D/U, to {error:.1%} of the fluctuation.")
 

@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from gpu_dr.io.tables.table_layout import (
 )
 
 _HEAD_LINES, _TAIL_LINES = 1000, 9
+_PIECE_BYTES = 2**22
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _TO_PYTHON_NUMBER = str.maketrans({",": ".", "d": "e", "D": "e", "−": "-"})
 
@@ -65,6 +66,19 @@ def read_table(path: str | os.PathLike[str], text_columns: Sequence[str] = ()) -
     """Read a table. The columns named in `text_columns` stay text even if they hold numbers."""
     with reading(path, "a text table"):
         return parse_table(read_whole(Path(path)), Path(path), text_columns)
+
+
+def read_pieces(path: Path) -> Iterator[Table]:
+    """A table of any length, a few megabytes of rows at a time."""
+    with reading(path, "a text table"), open(path, "rb") as file:
+        size, preamble = os.fstat(file.fileno()).st_size, ""
+        while True:
+            is_last = size - file.tell() < 2 * _PIECE_BYTES  # so closing remarks come with rows
+            data = file.read() if is_last else file.read(_PIECE_BYTES) + file.readline()
+            yield (table := parse_table(preamble.encode() + data, path))
+            if file.tell() >= size or is_last:
+                return
+            preamble = table.preamble
 
 
 def to_text(data: bytes) -> str:
