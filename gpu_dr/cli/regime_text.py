@@ -28,11 +28,10 @@ def describe_library(model: RegimeClassifier) -> str:
             f"{run.label!s:{width}}  {run.n_snapshots} snapshots, {len(run.modes)} modes, "
             f"{run.kind}{', frequency ' * bool(frequencies)}{frequencies}"
         )
-    drift, noise = model.drift_, np.median([np.median(run.noise) for run in model.runs_]) ** 0.5
+    drift = model.drift_
     lines.append(
         f"Allows a drift of {100 * drift.frequency:.3g}% in frequency, {100 * drift.gain:.3g}% in "
-        f"gain, {drift.offset:.2g} in the shared offset and {drift.zero:.2g} in each zero. "
-        f"Noise of the records: {noise:.2g}."
+        f"gain, {drift.offset:.2g} in the shared offset and {drift.zero:.2g} in each zero."
     )
     tried = ", ".join(f"{method} {share:.0%}" for method, share in model.validation_.items())
     lines.append(f"Method: {model.method_}" + f" (right in validation: {tried})" * bool(tried))
