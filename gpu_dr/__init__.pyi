@@ -10,6 +10,7 @@ from .errors import GpuDrError as GpuDrError
 from .errors import GpuDrWarning as GpuDrWarning
 from .io.distributed import distribute as distribute
 from .io.stack import Stack as Stack
+from .methods.compact import CompactModel as CompactModel
 from .methods.decoders.local import NeighborDecoder as NeighborDecoder
 from .methods.decoders.local import TaylorDecoder as TaylorDecoder
 from .methods.decoders.ridge import KernelRidgeDecoder as KernelRidgeDecoder

@@ -7,7 +7,16 @@ import gpu_dr
 from gpu_dr.errors import InputError
 from gpu_dr.io.stored.model_file import read_model
 
-KINDS = ("POD", "MDS", "KernelPCA", "Isomap", "LLE", "Background", "RegimeClassifier")
+KINDS = (
+    "POD",
+    "MDS",
+    "KernelPCA",
+    "Isomap",
+    "LLE",
+    "CompactModel",
+    "Background",
+    "RegimeClassifier",
+)
 
 
 def load_model(

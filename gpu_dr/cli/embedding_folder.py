@@ -11,6 +11,7 @@ from gpu_dr.io.output import whole_folder
 from gpu_dr.io.stack import Stack
 from gpu_dr.io.tables.csv_output import write_csv
 from gpu_dr.methods.base import Reduction
+from gpu_dr.methods.nonlinear import ManifoldReduction
 
 _TABLE, _PICTURE, _MODEL = "embedding.csv", "embedding.png", "model.h5"
 _EXPORTS = (".h5", ".mat", ".dat")
@@ -24,6 +25,7 @@ def embed_to_folder(
     overwrite: bool,
     plot: bool = True,
     save_model: bool = False,
+    compact: bool = False,
     export: str | None = None,
 ) -> None:
     suffix = export and "." + export.lower().lstrip(".")
@@ -34,13 +36,20 @@ def embed_to_folder(
     names, inputs = [name for name in wanted if wanted[name]], stack.source.files()
     with whole_folder(folder, names, overwrite=overwrite, inputs=inputs) as staged:
         _refuse_leftovers(folder, [name for name in wanted if not wanted[name]], inputs)
-        z = _fit(model, stack)
+        z, method = _fit(model, stack), type(model).__name__
+        if compact and isinstance(model, ManifoldReduction):  # POD is compact as it is
+            model = small = model.compact()
+            z = to_host(small.embedding_)
+            print(
+                f"Compact on {small.n_modes_} POD modes: held-out error "
+                f"{small.held_out_error_:.3g}, against {small.full_error_:.3g} in full."
+            )
         _write_table(z, stack.dt, staged / _TABLE)
         if plot:
             from gpu_dr.report.embedding import embedding_figure
             from gpu_dr.report.figure_file import save_figure
 
-            save_figure(embedding_figure(z, stack.dt, type(model).__name__), staged / _PICTURE)
+            save_figure(embedding_figure(z, stack.dt, method), staged / _PICTURE)
         if save_model:
             model.save(staged / _MODEL)
         if suffix:

@@ -36,6 +36,8 @@ class LLE(ManifoldReduction):
     `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
     """
 
+    _encodes_by_mixing = True
+
     def __init__(
         self,
         n_components: int = 2,

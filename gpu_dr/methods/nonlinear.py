@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
@@ -16,6 +17,7 @@ from gpu_dr.io.stack import Stack
 from gpu_dr.io.stored.state_check import require
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Decoding, Reduction
+from gpu_dr.methods.compact import CompactModel
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.selection import DECODERS, candidates_for, choose_decoder
 from gpu_dr.methods.decoders.synthesis import Synthesis
@@ -53,6 +55,7 @@ class Unchanged:
 class ManifoldReduction(Reduction):
     decoder: str | Decoder
     _FORM = stored_form.MANIFOLD
+    _encodes_by_mixing = False  # the coordinates of a snapshot's neighbours
     _training: Stack
     _settled: dict[str, Decoder]  # by the repr of the decoder that was asked for
     _cache: dict[str, Any]  # whatever can be rebuilt, and so is neither pickled nor saved
@@ -69,6 +72,16 @@ class ManifoldReduction(Reduction):
                 synthesis = Synthesis(clone(settled).fit(z, data.device), data, self._unchanged)
             self._cache |= {"asked": asked, "synthesis": synthesis}
         return self._cache["synthesis"].decoder
+
+    def compact(self, n_modes: int | None = None) -> CompactModel:
+        """A model that encodes, decodes and saves without the training snapshots.
+
+        It holds `n_modes` POD modes: by default the fewest with which its error on held-out blocks
+        of time is that of this model.
+        """
+        check_is_fitted(self)
+        self._unchanged.verify()
+        return CompactModel.of(self, self._training, n_modes)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:

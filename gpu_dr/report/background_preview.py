@@ -18,6 +18,7 @@ from gpu_dr.workflows.background.robust import FITTED_FRAMES
 SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 _ZOOM = 96  # pixels
 _COLOURS = ("tab:orange", "tab:cyan")
+_WINDOWS = ("Sharpest background", "Clearest particles")
 _SHOWN_VALUES = 40
 
 
@@ -51,18 +52,20 @@ def _draw(model: Background, frames: dict[str, np.ndarray]) -> Figure:
     windows = _windows(frames["Background"], frames["After"])
     low, high = np.percentile(frames["Before"], (0.1, 99.9))
     for column, (name, frame) in enumerate(frames.items()):
-        # One span of grey for all three, so that the particles can be compared.
-        start = 0 if name == "After" else low
-        greys: dict[str, Any] = {"cmap": "gray", "vmin": start, "vmax": start + (high - low or 1)}
+        # On the scale of a reflection, the particles would not show.
+        start, stop = (0, np.percentile(frame, 99.5)) if name == "After" else (low, high)
+        stop = stop if stop > start else max(frame.max(), start + 1)
+        greys: dict[str, Any] = {"cmap": "gray", "vmin": start, "vmax": stop}
         whole = figure.add_subplot(grid[0, 2 * column : 2 * column + 2], xticks=[], yticks=[])
         whole.imshow(frame, **greys)
-        whole.set_title(name)
+        whole.set_title(f"{name}, grey levels {start:.4g} to {stop:.4g}")
         for number, ((rows, columns), colour) in enumerate(zip(windows, _COLOURS, strict=True)):
             zoomed = frame[rows, columns]
             corner = columns.start - 0.5, rows.start - 0.5
             whole.add_patch(Rectangle(corner, *zoomed.shape[::-1], fill=False, edgecolor=colour))
             zoom = figure.add_subplot(grid[1, 2 * column + number], xticks=[], yticks=[])
             zoom.imshow(zoomed, interpolation="nearest", **greys)
+            zoom.set_title(_WINDOWS[number], fontsize="medium")
             zoom.spines[:].set(color=colour, linewidth=2)
     if model.choices_:
         _draw_spectrum(figure.add_subplot(grid[2, :]), model)

@@ -88,7 +88,9 @@ def test_reads_grow_with_the_frames_and_memory_does_not(monkeypatch, method, win
         assert sum(len(block) for _, block in clean.blocks(2**16)) == n_frames
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-        assert sum(counts) <= 2 * n_frames + 128
+        assert sum(counts) <= 2 * n_frames + 128 + 3 * (
+            1 + n_frames // 65
+        )  # and a glance a stretch
     assert peaks[2] < 1.2 * peaks[1]
 
 

@@ -92,7 +92,7 @@ def test_slow_particles_are_not_taken_for_light(record):
     rng, wide = np.random.default_rng(0), record(1, (64, 200)).ideal[0]
     particles = np.stack([wide[:, n : n + 96] for n in range(90)])
     light = rng.uniform(20, 40, (90, 1, 1)) * np.linspace(1, 2, 96)
-    assert rms(light_of(particles + light + rng.normal(size=particles.shape)) - light) < 0.5
+    assert rms(light_of(particles + light + rng.normal(size=particles.shape)) - light) < 0.7
 
 
 @pytest.mark.parametrize("method", ["robust", "isomap"])

@@ -153,7 +153,8 @@ def test_landmarks_serve_where_no_square_matrix_fits():
 @pytest.mark.parametrize("method", ["pod", "isomap"])
 def test_stored_bytes_are_about_those_of_the_saved_model(method, tmp_path):
     x = sheet(60, (100, 200), noise=0.1).astype("f4")
-    METHODS[method](30 if method == "pod" else 2).fit(x).save(tmp_path / "model.h5")
+    model = METHODS[method](30 if method == "pod" else 2).fit(x)
+    (model if method == "pod" else model.compact(16)).save(tmp_path / "model.h5")
     row = dr.compare(x, 30 if method == "pod" else 2, method).rows[0]
     assert row["stored_bytes"] == pytest.approx((tmp_path / "model.h5").stat().st_size, rel=0.1)
 

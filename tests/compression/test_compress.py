@@ -197,7 +197,8 @@ def test_the_file_does_not_depend_on_the_thread_count(waves, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("request_", "message"),
     [
-        ({}, "give an error"),
+        ({"max_error": -1}, "0 or more"),
+        ({"max_error": 0, "size": 5000}, "cannot be met"),
         ({"error": 0}, "between 0 and 1"),
         ({"error": 10}, "between 0 and 1"),
         ({"error": float("nan")}, "between 0 and 1"),

@@ -27,8 +27,7 @@ def test_images_to_an_archive_and_back_to_a_folder(run_cli, tmp_path):
     tifffile.imwrite("frames.tif", frames := particle_images(6, (40, 48), bits=12))
     assert run_cli("compress", "frames.tif", "--size", 1e6, "-o", "run.h5")[0] == 0
     assert run_cli("decode", "run.h5", "-o", "out")[0] == 0
-    written = [tifffile.imread(file) for file in sorted((tmp_path / "out").glob("*.tif"))]
-    np.testing.assert_array_equal(written, frames, strict=True)
+    np.testing.assert_array_equal(tifffile.imread("out/frames.tif"), frames, strict=True)
 
 
 def test_a_model_and_its_coordinates_to_fields(run_cli, waves, errors):
@@ -51,8 +50,8 @@ def test_check_tells_a_whole_archive_from_a_damaged_one(run_cli, waves, tmp_path
 
 def test_refusals_are_one_line_and_lose_nothing(run_cli, waves, tmp_path):
     np.save("flow.npy", waves())
-    status, _, err = run_cli("compress", "flow.npy", "-o", "run.h5")
-    assert status == 1 and err.count("\n") == 1 and "give an error" in err
+    status, _, err = run_cli("compress", "flow.npy", "--error", 10, "-o", "run.h5")
+    assert status == 1 and err.count("\n") == 1 and "between 0 and 1" in err
     run_cli("compress", "flow.npy", "--error", 0.1, "-o", "run.h5")
     before = (tmp_path / "run.h5").read_bytes()
     assert "is an input" in run_cli("decode", "run.h5", "-o", "run.h5", "--overwrite")[2]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import gpu_dr as dr
+from gpu_dr.io.archive import container
 from gpu_dr.io.source import ArraySource
 from gpu_dr.io.stack import Metadata
 from gpu_dr.io.stored.model_file import VERSION
@@ -16,7 +17,7 @@ HERE = Path(__file__).parent
 REDUCTIONS = ("pod", "mds", "kpca", "isomap", "isomap_landmarks", "lle")
 BACKGROUNDS = tuple(f"background_{name}" for name in ("robust", "pod", "kpca", "lle", "median"))
 LIBRARIES = tuple(f"regimes_{name}" for name in ("phase", "gaussian", "lasso"))
-STORED = (*REDUCTIONS, *BACKGROUNDS, LIBRARIES[0])  # the libraries differ in one word
+STORED = (*REDUCTIONS, *BACKGROUNDS, "compact", LIBRARIES[0])  # the libraries differ in one word
 
 
 def fields(start=0.0, n=24):
@@ -43,6 +44,8 @@ def fit(name):
         return dr.Background(method, "auto" if method == "median" else 1, n_neighbors=4).fit(
             frames()
         )
+    if kind == "compact":
+        return dr.LLE(2, 4).fit(fields(n=40)).compact(3)
     if kind == "regimes":
         times = 0.1 * np.arange(200)
         records = {"slow": pressure(0.31, times), "fast": pressure(0.47, times)}
@@ -81,3 +84,10 @@ if __name__ == "__main__":
         (model := fit(name)).save(folder / f"{name}.h5", overwrite=True)
         answers |= {f"{name} {number}": answer for number, answer in enumerate(use(model))}
     np.savez_compressed(folder / "answers.npz", **answers)
+    for name, record, target in (
+        ("jpegxl", frames(), {}),
+        ("zstd", fields(), {}),
+        ("cosines", frames().astype(float), {"error": 0.3, "max_error": 5}),
+    ):
+        path = HERE / f"archive_version_{container.VERSION}_{name}.h5"
+        dr.compress(record, path, overwrite=True, **target)

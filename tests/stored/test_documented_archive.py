@@ -4,6 +4,7 @@ import itertools
 import math
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 from scipy.fft import idctn
@@ -66,18 +67,39 @@ def mask(data, n, shape):
     return np.logical_xor.accumulate(told.reshape(-1, n, points)).swapaxes(0, 1).reshape(n, -1)
 
 
+def exact(group, layout):
+    parts, dtype = list(parts_of(group)), np.dtype(layout["dtype"])
+    if layout["coding"] == "jpegxl":
+        used = np.flatnonzero(bits(zlib.decompress(parts[0], -15), 256**dtype.itemsize))
+        return used[imagecodecs.jpegxl_decode(parts[1])].ravel()
+    planes = b"".join(map(imagecodecs.zstd_decode, parts))
+    return from_planes(planes, len(planes) // len(parts), len(parts), dtype)
+
+
 def read(path):
     basis, *chunks, header = pieces_of(path)
-    layout = unpack_header(header)["layout"]
+    layout = {"relief": 0, "correction": 0} | unpack_header(header)["layout"]
+    if layout.get("coding", "cosines") != "cosines":
+        groups = [exact(part, layout) for piece in chunks for part in parts_of(piece)]
+        return np.concatenate(groups).reshape(layout["shape"])
     (count, *shape), tile, step, rank, group, chunk, scale = (
         layout[key] for key in ("shape", "tile", "step", "rank", "group", "chunk", "scale")
     )
     parts, modes, snapshots = parts_of(basis), np.zeros((rank, math.prod(shape))), []
-    base = block(next(parts), 1, shape, tile, step * scale / math.sqrt(count))
+    base = block(
+        next(parts), 1, shape, tile, step * scale * (layout["relief"] or 1) / math.sqrt(count)
+    )
     never = mask(next(parts), 1, shape)
     for start in range(0, rank, group):
         modes[start : start + group] = block(next(parts), min(group, rank - start), shape, tile, 1)
     modes /= np.maximum(np.linalg.norm(modes, axis=1, keepdims=True), 1e-300)
+    if layout["relief"]:
+        counts = [math.ceil(length / 16) for length in shape[-2:]]
+        relief = np.frombuffer(zlib.decompress(next(parts), -15), np.uint8).reshape(-1, *counts)
+        rows, columns = (
+            np.arange(n) // math.ceil(n / m) for n, m in zip(shape[-2:], counts, strict=True)
+        )
+        scale = scale * layout["relief"] * 2 ** (relief[:, rows[:, None], columns].ravel() / 8)
     for number, piece in enumerate(chunks):
         parts, n = parts_of(piece), min(chunk, count - number * chunk)
         coefficients = block(next(parts), n, (rank,), 1, step)
@@ -85,9 +107,14 @@ def read(path):
             values = base + scale * (
                 some @ modes + block(next(parts), len(some), shape, tile, step)
             )
+            gaps, outliers = next(parts), next(parts)
+            if layout["correction"] and (corrections := next(parts)):
+                values += layout["correction"] * levels(corrections, values.size).reshape(
+                    values.shape
+                )
             values = values.clip(layout["low"], layout["high"])
-            values[never ^ mask(next(parts), len(some), shape)] = np.nan
-            if outliers := next(parts):
+            values[never ^ mask(gaps, len(some), shape)] = np.nan
+            if outliers:
                 plain, dtype = zlib.decompress(outliers, -15), np.dtype(layout["dtype"])
                 wild, rest = bits(plain, values.size), plain[math.ceil(values.size / 8) :]
                 values.flat[wild] = from_planes(rest, wild.sum(), dtype.itemsize, dtype)
@@ -95,13 +122,14 @@ def read(path):
     return np.concatenate(snapshots).reshape(count, *shape)
 
 
-def test_the_stored_archive():
-    path = samples.HERE / "archive_version_1.h5"
+@pytest.mark.parametrize("path", sorted(samples.HERE.glob("archive_*.h5")), ids=lambda p: p.stem)
+def test_the_stored_archives(path):
     np.testing.assert_allclose(read(path), dr.load(path), atol=1e-4)
 
 
-@pytest.mark.parametrize("shape", [(40, 2, 19, 35), (5, 33), (1, 7)])
-def test_a_new_archive(tmp_path, shape):
+@pytest.mark.parametrize("shape", [(40, 2, 19, 35), (6, 19, 35), (5, 33), (1, 7)])
+@pytest.mark.parametrize("target", [{}, {"error": 0.05}, {"max_error": 0.1}])
+def test_a_new_archive(tmp_path, shape, target):
     record = np.random.default_rng(0).standard_normal(shape).cumsum(-1).cumsum(0)
-    path = dr.compress(record, tmp_path / "run.h5", error=0.05).path
+    path = dr.compress(record, tmp_path / "run.h5", **target).path
     np.testing.assert_allclose(read(path), dr.load(path), atol=1e-9)

@@ -14,6 +14,9 @@ Error = Annotated[
     float | None,
     typer.Option(help="Largest error, relative to the data less its mean or background: 0.1."),
 ]
+MaxError = Annotated[
+    float | None, typer.Option(help="The most by which any value may move, in the data's units.")
+]
 Size = Annotated[float | None, typer.Option(help="Largest size in bytes, such as 5e6.")]
 
 
@@ -22,12 +25,13 @@ def command(
     stack: "Stack",
     output: Output,
     error: Error = None,
+    max_error: MaxError = None,
     size: Size = None,
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",
     memory_limit: MemoryLimit = None,
 ) -> None:
-    """Store a record in an .h5 archive, to a stated error or size."""
+    """Store a record in an .h5 archive: lossless, or to a stated error or size."""
     from gpu_dr.workflows.compression import compress
 
     print(
@@ -36,6 +40,7 @@ def command(
             output,
             error,
             size,
+            max_error=max_error,
             overwrite=overwrite,
             device=device,
             memory_limit=memory_limit,

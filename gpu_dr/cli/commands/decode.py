@@ -20,6 +20,9 @@ Target = Annotated[
     typer.Option("--output", "-o", help="A .h5, .npy, .mat, .dat or .tif file, or a folder."),
 ]
 Check = Annotated[bool, typer.Option("--check", help="Only verify an archive's checksums.")]
+Against = Annotated[
+    Path | None, typer.Option(help="With --check: the source, to compare value by value.")
+]
 Frames = Annotated[str | None, typer.Option(help="The snapshots to write: 0:200, or 0:200:2.")]
 
 
@@ -28,6 +31,7 @@ def command(
     coordinates: Coordinates = None,
     output: Target = None,
     check: Check = False,
+    against: Against = None,
     frames: Frames = None,
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",
@@ -38,12 +42,17 @@ def command(
     from gpu_dr.io.output import blaming_changes, check_output
     from gpu_dr.io.recording.options import chosen_frames
 
-    if check:
+    if check or against:
         if output or coordinates or frames:
             raise InputError("--check takes an archive and nothing else.")
         header = check_archive(source)
         count = header.layout.shape[0]
-        print(f"{source} is intact: {count:,} snapshots at an error of {header.error:.4g}")
+        loss = "lossless" if header.max_error == 0 else f"at an error of {header.error:.4g}"
+        print(f"{source} is intact: {count:,} snapshots {loss}")
+        if against:
+            from gpu_dr.workflows.compression.against import check_against
+
+            print(check_against(source, header, against))
         return
     if output is None:
         raise InputError("Say where to write with -o, or verify an archive with --check.")

@@ -45,6 +45,9 @@ def command(
     outliers: Outliers = "auto",
     plot: Annotated[bool, typer.Option(help="Draw embedding.png.")] = True,
     save_model: Annotated[bool, typer.Option("--save-model", help="Also write model.h5.")] = False,
+    compact: Annotated[
+        bool, typer.Option("--compact", help="Write a model.h5 without the training snapshots.")
+    ] = False,
     export: Annotated[
         str | None, typer.Option(help="Also write modes and more as h5, mat or dat.")
     ] = None,
@@ -81,6 +84,7 @@ def command(
         output,
         overwrite=overwrite,
         plot=plot,
-        save_model=save_model,
+        save_model=save_model or compact,
+        compact=compact,
         export=export,
     )

@@ -1,4 +1,4 @@
-"""A run of snapshots as one piece: their coefficients, then three parts for each group."""
+"""A run of snapshots as one piece: their coefficients, then a few parts for each group."""
 
 import numpy as np
 
@@ -7,15 +7,15 @@ from gpu_dr.io.archive import blocks
 from gpu_dr.io.archive.basis import Basis
 from gpu_dr.io.archive.deflate import join_parts, split_parts
 from gpu_dr.io.archive.layout import Layout
+from gpu_dr.io.archive.levels import Levels, decode_levels, encode_levels
 from gpu_dr.io.source import as_slice
 
-_PARTS_PER_GROUP = 3  # residual, gaps, outliers
 _GAP_REFITS = 3
 _PRODUCT_VALUES = 2**20  # a thinner product waits for the modes to come from memory
 
 
 def scaled_difference(
-    rows: np.ndarray, other: np.ndarray, scale: float, excluded: np.ndarray | None
+    rows: np.ndarray, other: np.ndarray, scale: np.ndarray | float, excluded: np.ndarray | None
 ) -> np.ndarray:
     """`(rows - other) / scale` in the type of `other`, and zero where excluded."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -32,7 +32,7 @@ class ChunkEncoder:
     def __init__(
         self, layout: Layout, basis: Basis, offset: np.ndarray, residual_in_time: bool
     ) -> None:
-        """`offset` is the base less the mean, over `scale`. Coefficients are about the mean."""
+        """`offset` is the base less the mean, over the unit. Coefficients are about the mean."""
         self.layout, self.basis, self.residual_in_time = layout, basis, residual_in_time
         overlaps = (basis.modes @ basis.modes.T).astype(float)
         self._unmix = np.linalg.pinv(overlaps, 1e-3, hermitian=True).astype(layout.real)
@@ -41,7 +41,7 @@ class ChunkEncoder:
     def encode(self, snapshots: np.ndarray, excluded: np.ndarray | None) -> bytes:
         """`excluded` marks gaps, and outliers to be kept bit for bit."""
         layout = self.layout
-        residual = scaled_difference(snapshots, self.basis.base, layout.scale, excluded)
+        residual = scaled_difference(snapshots, self.basis.base, self.basis.unit, excluded)
         parts = [b""]
         if layout.rank:
             parts[0] = self._encode_coefficients(self._project(residual, excluded))
@@ -50,16 +50,28 @@ class ChunkEncoder:
                 residual[excluded] = 0
         for span in spans(len(snapshots), layout.group):
             rows = residual[span]
-            parts.append(
-                blocks.encode_block(rows, layout.tiling, layout.step, self.residual_in_time)
-            )
+            coded = blocks.encode_block(rows, layout.tiling, layout.step, self.residual_in_time)
+            parts.append(coded)
             if excluded is None:
                 parts += [b"", b""]
             else:
                 gaps = np.isnan(snapshots[span])
                 parts.append(blocks.encode_mask(gaps ^ self.basis.missing, layout.tiling))
                 parts.append(blocks.encode_outliers(snapshots[span], excluded[span] & ~gaps))
+            if layout.correction:
+                rows -= blocks.decode_block(
+                    coded, len(rows), layout.tiling, layout.step, rows.dtype
+                )
+                parts.append(self._corrections(rows, None if excluded is None else excluded[span]))
         return join_parts(parts)
+
+    def _corrections(self, left: np.ndarray, excluded: np.ndarray | None) -> bytes:
+        left *= self.basis.unit / self.layout.correction
+        if excluded is not None:
+            left[excluded] = 0
+        positions = np.flatnonzero(np.abs(left) > 0.5)
+        levels = Levels(positions, np.rint(left.reshape(-1)[positions]))
+        return encode_levels(levels) if len(positions) else b""
 
     def _project(self, rows: np.ndarray, excluded: np.ndarray | None) -> np.ndarray:
         modes = self.basis.modes
@@ -92,7 +104,8 @@ def decode_chunk(
     Products always span the same rows, so a snapshot has the same bits however it is asked for.
     """
     groups = spans(n, layout.group)
-    coded_coefficients, *parts = split_parts(data, 1 + _PARTS_PER_GROUP * len(groups))
+    per_group = 3 + bool(layout.correction)
+    coded_coefficients, *parts = split_parts(data, 1 + per_group * len(groups))
     coefficients = _decode_coefficients(layout, coded_coefficients, n)
     numbers, within = np.divmod(rows, layout.group)
     batch = max(1, _PRODUCT_VALUES // (layout.group * layout.n_points))
@@ -101,7 +114,7 @@ def decode_chunk(
         smooth = np.dot(coefficients[start : start + batch * layout.group], basis.modes)
         for number in np.intersect1d(numbers, first + np.arange(batch)):
             own = smooth[groups[number].start - start :][: layout.group]
-            own_parts = parts[_PARTS_PER_GROUP * number :][:_PARTS_PER_GROUP]
+            own_parts = parts[per_group * number : per_group * (number + 1)]
             group, chosen = _finish_group(layout, basis, own, *own_parts), numbers == number
             wanted, places = (
                 _as_index(index) for index in (within[chosen], np.flatnonzero(chosen))
@@ -121,14 +134,23 @@ def _decode_coefficients(layout: Layout, data: bytes, n: int) -> np.ndarray:
 
 
 def _finish_group(
-    layout: Layout, basis: Basis, values: np.ndarray, residual: bytes, gaps: bytes, outliers: bytes
+    layout: Layout,
+    basis: Basis,
+    values: np.ndarray,
+    residual: bytes,
+    gaps: bytes,
+    outliers: bytes,
+    corrections: bytes = b"",
 ) -> np.ndarray:
     """`values` are what the modes give, and are overwritten."""
     if residual:
         values += blocks.decode_block(
             residual, len(values), layout.tiling, layout.step, layout.real
         )
-    values *= layout.scale
+    values *= basis.unit
+    if corrections:
+        levels = decode_levels(corrections, values.size)
+        values.reshape(-1)[levels.positions] += layout.correction * levels.values
     values += basis.base
     np.clip(values, layout.low, layout.high, out=values)
     if np.dtype(layout.dtype).kind != "f":

@@ -21,7 +21,7 @@ from gpu_dr.io.stored.own_file import (
     own_array,
 )
 
-VERSION = 1
+VERSION = 2
 _COPY_BYTES = 2**18
 
 

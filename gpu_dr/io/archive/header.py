@@ -20,6 +20,8 @@ class Header:
     layout: Layout
     metadata: Metadata
     error: float  # as measured when it was written
+    max_error: float | None = None  # likewise; version 1 has none
+    has_names: bool = False  # in the piece before this one
 
 
 def encode_header(header: Header) -> bytes:
@@ -33,7 +35,8 @@ def decode_header(data: bytes) -> Header:
     layout.check()
     metadata = _metadata(**fields["metadata"])
     check_metadata(metadata, layout.shape[1:])
-    return Header(layout, metadata, float(fields["error"]))
+    largest = None if fields.get("max_error") is None else float(fields["max_error"])
+    return Header(layout, metadata, float(fields["error"]), largest, bool(fields.get("has_names")))
 
 
 def _metadata(x: Any, y: Any, components: Any, **rest: Any) -> Metadata:

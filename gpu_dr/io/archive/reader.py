@@ -1,17 +1,20 @@
 """An archive as a lazy stack."""
 
+import functools
 import os
 from pathlib import Path
 
 import numpy as np
 
 from gpu_dr.backend.device import select_device
+from gpu_dr.io.archive import lossless
 from gpu_dr.io.archive.basis import decode_basis
 from gpu_dr.io.archive.chunks import decode_chunk
 from gpu_dr.io.archive.container import Pieces, open_pieces
 from gpu_dr.io.archive.header import Header, decode_header
 from gpu_dr.io.archive.layout import Layout
 from gpu_dr.io.damage import reading
+from gpu_dr.io.origin import Origin
 from gpu_dr.io.source import FillingSource, as_slice
 from gpu_dr.io.stack import Stack
 
@@ -22,11 +25,26 @@ _DECODING_BYTES_PER_POINT = 64
 class ArchiveSource(FillingSource):
     """Holds the base and the modes; everything else stays in the file until it is read."""
 
-    def __init__(self, pieces: Pieces, layout: Layout) -> None:
-        self.pieces, self.layout = pieces, layout
+    def __init__(self, pieces: Pieces, layout: Layout, has_names: bool = False) -> None:
+        self.pieces, self.layout, self._has_names = pieces, layout, has_names
         self.shape, self.dtype = layout.shape, np.dtype(layout.dtype)
         with reading(pieces.path, _WHAT), np.errstate(all="ignore"):
-            self.basis = decode_basis(layout, pieces.read(0, "its base and modes"))
+            coded = pieces.read(0, "its base and modes")
+            self._decode = (
+                functools.partial(lossless.decode_chunk, layout)
+                if layout.is_lossless
+                else functools.partial(decode_chunk, layout, decode_basis(layout, coded))
+            )
+
+    def origin(self) -> Origin | None:
+        return self._origin if self._has_names else None
+
+    @functools.cached_property
+    def _origin(self) -> Origin:
+        from gpu_dr.io.archive.names import decode_names
+
+        with reading(self.pieces.path, _WHAT):
+            return decode_names(self.pieces.read(len(self.pieces) - 2, "its names"), self.shape)
 
     def files(self) -> list[Path]:
         return [self.pieces.path]
@@ -39,7 +57,7 @@ class ArchiveSource(FillingSource):
             block = out[run] if run else out[places]
             with reading(self.pieces.path, _WHAT), np.errstate(all="ignore"):
                 data, n = self._chunk(number)
-                decode_chunk(self.layout, self.basis, data, n, within[places], points, block)
+                self._decode(data, n, within[places], points, block)
             if not run:
                 out[places] = block
 
@@ -47,6 +65,7 @@ class ArchiveSource(FillingSource):
         """Raise if any byte of the snapshots is damaged. Decodes nothing."""
         for number in range(self.layout.n_chunks):
             self._chunk(number)
+        self.origin()
 
     def _chunk(self, number: int) -> tuple[bytes, int]:
         first = number * self.layout.chunk
@@ -72,10 +91,10 @@ def _open(path: str | os.PathLike[str]) -> tuple[ArchiveSource, Header]:
     with reading(path, _WHAT):
         header = decode_header(pieces.read(len(pieces) - 1, "its header"))
         layout = header.layout
-        if len(pieces) != layout.n_chunks + 2:
+        if len(pieces) != layout.n_chunks + 2 + header.has_names:
             raise ValueError("its header does not match its index")
     per_point = layout.rank * layout.real.itemsize + _DECODING_BYTES_PER_POINT
     select_device("cpu").require(
         per_point * layout.n_points, f"Decoding {path}", "free some memory"
     )
-    return ArchiveSource(pieces, layout), header
+    return ArchiveSource(pieces, layout, header.has_names), header

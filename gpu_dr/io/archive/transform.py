@@ -70,6 +70,23 @@ class Tiling:
         planes = strips.reshape(-1, self.down * height, self.across * width)
         return planes[:, : self.ny, : self.nx].reshape(n, -1)
 
+    def sums(self, snapshot: np.ndarray) -> np.ndarray:
+        """Over each tile, `(planes, down, across)`."""
+        planes = snapshot.reshape(-1, self.ny, self.nx)
+        strips = np.add.reduceat(planes, np.arange(self.down) * self.height, axis=1)
+        return np.add.reduceat(strips, np.arange(self.across) * self.width, axis=2, dtype=float)
+
+    def spread(self, tiles: np.ndarray) -> np.ndarray:
+        """The flat snapshot in which each point has its tile's value."""
+        planes = tiles.reshape(-1, self.down, self.across).repeat(self.height, 1)
+        return planes.repeat(self.width, 2)[:, : self.ny, : self.nx].reshape(-1)
+
+    def place(self, number: int) -> tuple[slice, slice]:
+        """The rows and columns of a tile of one plane."""
+        top, left = number // self.across * self.height, number % self.across * self.width
+        bottom, right = min(top + self.height, self.ny), min(left + self.width, self.nx)
+        return slice(top, bottom), slice(left, right)
+
     def scan_order(self, n: int, in_time: bool) -> np.ndarray:
         """The (snapshot, frequency) rows in the order in which they are stored."""
         return _scan_order(n, self.height, self.width, in_time)

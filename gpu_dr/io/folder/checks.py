@@ -23,8 +23,8 @@ def check_plan(stack: Stack, plan: Plan, folder: Path, *, overwrite: bool, resum
         check_disk_space(folder, stack.nbytes)
 
 
-def check_neighbours(plan: Plan, folder: Path, *, overwrite: bool, resume: bool) -> list[str]:
-    """Returns the folder's other images, which its next reader would take for these."""
+def check_neighbours(plan: Plan, folder: Path, *, overwrite: bool, resume: bool) -> None:
+    """Other images are never deleted, and the folder's next reader would take them for these."""
     names = [file.name for file in plan.files]
     present = [name for name in names if os.path.lexists(folder / name)]
     if present and not (overwrite or resume or (folder / JOURNAL_NAME).exists()):
@@ -34,12 +34,11 @@ def check_neighbours(plan: Plan, folder: Path, *, overwrite: bool, resume: bool)
         )
     others = sorted(set(os.listdir(folder)).difference(names))
     others = [name for name in others if suffix_of(name) in SUFFIXES and name[0] != "."]
-    if others and not overwrite:
+    if others:
         raise OutputError(
             f"{folder} holds other images ({some_names(others)}), which would mix with these. "
-            "Choose an empty folder."
+            "Choose an empty folder, or remove those."
         )
-    return others
 
 
 def _refuse_inputs(stack: Stack, plan: Plan, folder: Path) -> None:

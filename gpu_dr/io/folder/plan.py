@@ -12,7 +12,7 @@ from gpu_dr.errors import OutputError
 from gpu_dr.io.davis_files.lavision import lavision
 from gpu_dr.io.images import VIDEO_SUFFIXES, open_images
 from gpu_dr.io.images.writing import can_hold, is_copy_of
-from gpu_dr.io.origin import Origin
+from gpu_dr.io.origin import Origin, Shell
 from gpu_dr.io.recording.formats import suffix_of
 from gpu_dr.io.stack import Stack
 
@@ -23,7 +23,7 @@ class ImageFile:
 
     name: str
     images: np.ndarray
-    model: str | None = None
+    model: str | Shell | None = None
     pages: np.ndarray | None = None
 
 
@@ -51,7 +51,7 @@ def one_file(stack: Stack, target: Path) -> Plan:
         )
     origin = stack.source.origin()
     if origin and len(origin.paths) == 1 and origin.page.size == count:
-        file = ImageFile(target.name, np.arange(count), origin.paths[0], origin.page.reshape(-1))
+        file = ImageFile(target.name, np.arange(count), origin.model(0), origin.page.reshape(-1))
         return Plan([file], stack.shape[-2:])
     return Plan([ImageFile(target.name, np.arange(count))], stack.shape[-2:])
 
@@ -65,18 +65,17 @@ def folder_of_files(stack: Stack) -> Plan:
     origin = stack.source.origin()
     if origin is None or _repeats_an_image(origin):
         return _numbered(stack)
-    height, width = stack.shape[-2:]
-    shape = (height * 2 if origin.pairing == "stacked" else height, width)
+    shape = origin.image_shape(stack.shape)
     file, page = origin.file.reshape(-1), origin.page.reshape(-1)
     order = np.argsort(file, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(file[order])) + 1)
     groups.sort(key=lambda images: images[0])
-    models = [origin.paths[file[images[0]]] for images in groups]
-    root = os.path.commonpath({os.path.dirname(model) for model in models})
+    paths = [origin.paths[file[images[0]]] for images in groups]
+    root = os.path.commonpath({os.path.dirname(path) for path in paths})
     files, renamed = [], []
-    for images, model in zip(groups, models, strict=True):
-        name = model[len(root) :].lstrip(os.sep)
-        if not _format_fits(model, (len(images), *shape), stack.dtype, page[images]):
+    for images, path in zip(groups, paths, strict=True):
+        name, model = path[len(root) :].lstrip(os.sep), origin.model(file[images[0]])
+        if not _format_fits(name, model, (len(images), *shape), stack.dtype, page[images]):
             renamed.append(name)
             name = f"{os.path.splitext(name)[0]}.tif"
         files.append(ImageFile(name, images, model, page[images]))
@@ -108,9 +107,13 @@ def _numbered(stack: Stack) -> Plan:
     return Plan([ImageFile(name, np.array([n])) for n, name in enumerate(names)], stack.shape[-2:])
 
 
-def _format_fits(model: str, shape: tuple[int, ...], dtype: np.dtype, pages: np.ndarray) -> bool:
+def _format_fits(
+    name: str, model: str | Shell, shape: tuple[int, ...], dtype: np.dtype, pages: np.ndarray
+) -> bool:
     """A camera's header describes its frames, so these must keep their size, type and number."""
-    suffix = suffix_of(model)
+    suffix = suffix_of(name)
+    if isinstance(model, Shell):  # it has no such header, and JPEG would lose more
+        return suffix != ".jpg" and can_hold(suffix, dtype)
     if suffix not in (".b16", ".im7", *VIDEO_SUFFIXES):
         return can_hold(suffix, dtype)
     original = open_images(model).source

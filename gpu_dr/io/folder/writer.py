@@ -33,7 +33,6 @@ from gpu_dr.io.output import (
     whole_file_in_locked_folder,
 )
 from gpu_dr.io.recording.formats import suffix_of
-from gpu_dr.io.recording.naming import some_names
 from gpu_dr.io.stack import Stack
 
 _BLOCK_BYTES = 2**24
@@ -62,8 +61,7 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
         locked(folder / ".gpu-dr-lock", folder),
         blaming_changes(inputs),
     ):
-        if others := check_neighbours(plan, folder, overwrite=overwrite, resume=resume):
-            warn(f"{folder} also holds images that this job does not write: {some_names(others)}.")
+        check_neighbours(plan, folder, overwrite=overwrite, resume=resume)
         journal, identity = Journal(folder), _identity(stack, plan, job)
         finished = _finished(stack, plan, folder, journal, identity, bool(job)) if resume else []
         if (finished is None or journal.identity not in (identity, None)) and not overwrite:
@@ -154,7 +152,7 @@ class _Writer:
         target, shape = self.folder / file.name, (len(file.images), *self.image_shape)
         with self.whole(target) as hidden:
             write_images(hidden, target, images, shape, self.stack.dtype, file.model, file.pages)
-            if file.model and suffix_of(target) == ".mraw":
+            if isinstance(file.model, str) and suffix_of(target) == ".mraw":
                 self._copy_header(Path(file.model), target)
 
     def _copy_header(self, model: Path, video: Path) -> None:

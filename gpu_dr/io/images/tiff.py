@@ -1,5 +1,6 @@
 """TIFF and BigTIFF, read by tifffile. Uncompressed pages are then read without it."""
 
+import io
 import json
 import math
 import struct
@@ -45,7 +46,7 @@ class DecodedPages(FillingSource):
                 row[...] = to_grey(pixels).reshape(-1)[points]
 
 
-def open_tiff(path: Path) -> tifffile.TiffFile:
+def open_tiff(path: Path | io.BytesIO) -> tifffile.TiffFile:
     """With the dialects off that make tifffile index a whole file, or guess its pages."""
     return tifffile.TiffFile(path, is_lsm=False, is_ndpi=False, is_scanimage=False)
 

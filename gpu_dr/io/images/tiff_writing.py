@@ -1,5 +1,6 @@
 """Writing TIFF pages with the tags, depth and compression of the pages that they came from."""
 
+import io
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +12,7 @@ import tifffile
 from gpu_dr.io.images.pixels import pack_rows
 from gpu_dr.io.images.tiff import image_pages, open_tiff
 from gpu_dr.io.images.tiff_tags import descriptive_tags
+from gpu_dr.io.origin import Shell
 from gpu_dr.io.output import CheckedFile
 
 _CLASSIC_TIFF_BYTES = 2**31  # of the 4 GB, leave room for tags and for LZW growing noise
@@ -21,15 +23,37 @@ def write_tiff(
     target: Path,
     images: Iterable[np.ndarray],
     n_bytes: int,
-    model: str | None,
+    model: str | Shell | None,
     pages: np.ndarray | None,
 ) -> None:
+    with CheckedFile(target) as file:
+        _write_pages(file, images, n_bytes, model, pages)
+
+
+def tags_of(
+    model: str | Shell, pages: np.ndarray, shape: tuple[int, ...], dtype: np.dtype
+) -> bytes:
+    """A TIFF of tiny pages, with all that images of this shape would inherit from `model`."""
+    file, tiny = io.BytesIO(), np.zeros((1, 8), dtype)
+    _write_pages(file, [tiny] * len(pages), 0, model, pages, shape)
+    return file.getvalue()
+
+
+def _write_pages(
+    file: Any,
+    images: Iterable[np.ndarray],
+    n_bytes: int,
+    model: str | Shell | None,
+    pages: np.ndarray | None,
+    shape: tuple[int, ...] | None = None,
+) -> None:
     with ExitStack() as files:
-        tiff = files.enter_context(open_tiff(Path(model))) if model else None
+        source = io.BytesIO(model.tags) if isinstance(model, Shell) else model and Path(model)
+        tiff = files.enter_context(open_tiff(source)) if source else None
         originals = image_pages(tiff) if tiff else []
         writer = files.enter_context(
             tifffile.TiffWriter(
-                files.enter_context(CheckedFile(target)),
+                file,
                 bigtiff=n_bytes > _CLASSIC_TIFF_BYTES or bool(tiff and tiff.is_bigtiff),
                 byteorder=tiff.byteorder if tiff else "<",
                 ome=False,
@@ -41,7 +65,8 @@ def write_tiff(
                 writer.write(image, photometric="minisblack", metadata=None, software=False)
                 continue
             page = originals[min(pages[number], len(originals) - 1)]
-            is_whole = len(pages) == len(originals) and image.shape == page.shape
+            before = model.image_shape if isinstance(model, Shell) else page.shape
+            is_whole = len(pages) == len(originals) and (shape or image.shape) == before
             _write_like(writer, image, page, is_whole)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from gpu_dr.errors import OutputError
 from gpu_dr.io.images import open_images
 from gpu_dr.io.images.stored import StoredFrames
+from gpu_dr.io.origin import Shell
 from gpu_dr.io.source import Source
 
 _DTYPES = {
@@ -40,15 +41,17 @@ def write_images(
     images: Iterable[np.ndarray],
     shape: tuple[int, ...],
     dtype: np.dtype,
-    model: str | None,
+    model: str | Shell | None,
     pages: np.ndarray | None,
 ) -> None:
     """Write to `partial` the file that is to become `target`. `pages` count through `model`."""
     suffix = target.suffix.lower()
-    if model and Path(model).suffix.lower()[:4] != suffix[:4]:  # .tif and .tiff are one format
+    if isinstance(model, Shell):
+        model = model if model.tags else None
+    elif model and Path(model).suffix.lower()[:4] != suffix[:4]:  # .tif and .tiff are one format
         model = None
     try:
-        if model and pages is not None:
+        if isinstance(model, str) and pages is not None:
             original: Any = open_images(model).source
             if is_copy_of(original, shape, dtype, pages):
                 return original.write_copy(partial, images)

@@ -65,12 +65,16 @@ class Screened(WrappingSource):
         self.cheap_points = self.in_memory = False
 
     def read(self, frames: np.ndarray, points: slice) -> Array:
-        block = self.inner.read(frames, slice(0, self.n_points)).astype(self.dtype, order="C")
+        return self.blanked(self.inner.read(frames, slice(0, self.n_points)))[:, points]
+
+    def blanked(self, rows: Array) -> Array:
+        """A copy of whole flat snapshots, without their spurious values."""
+        block = rows.astype(self.dtype, order="C")
         fields = block.reshape(len(block), *self.shape[1:])
         # The test makes many copies, and the whole block is all that the budget allows for.
         for some in spans(len(block), max(len(block) // 16, _FEWEST_AT_ONCE // self.n_points)):
             self._blank_spurious(fields[some])
-        return block[:, points]
+        return block
 
     def _blank_spurious(self, fields: Array) -> None:
         screen = self.screen

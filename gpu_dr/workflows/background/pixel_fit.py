@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gpu_dr.backend.arrays import Array, array_module, working_dtype
 from gpu_dr.ops.fitting.robust_fit import RobustFit, robust_fit, without_outliers
+from gpu_dr.workflows.background.slow import flickers, under_lingering
 
 REACH = 4  # pixels to either side that a guess looks at
 _HIGH_LEVERAGE, _FEW_FRAMES = 0.3, 16
@@ -17,11 +18,12 @@ class PixelFitter:
     ceiling: float
     resolution: float
     compiled: bool
+    slow: bool = False  # some particles linger on their pixels
 
     @property
     def needs_guess(self) -> bool:
         """Whether some frame weighs so much that a fit can bend to its particles and stay there."""
-        return self._bendable > 0
+        return self.slow or self._bendable > 0
 
     @functools.cached_property
     def _bendable(self) -> float:
@@ -33,15 +35,19 @@ class PixelFitter:
         return min(most, heavy + 1) if heavy else 0  # one more may be chance
 
     def fit(self, samples: Array, guess: Array | None) -> RobustFit:
+        return self._chosen_and_plain(samples, guess)[0]
+
+    def _chosen_and_plain(self, samples: Array, guess: Array | None) -> tuple[RobustFit, RobustFit]:
         """From `guess` where there is one, unless the plain start explains clearly more frames.
 
-        It does on a thin reflection, which the guess takes for a particle.
+        It does on a thin reflection, which the guess takes for a particle. But it also explains a
+        slow particle, so among those it wins only by what flickers.
         """
         xp = array_module(samples)
         problem = samples, self.basis, self._ceilings(), self.resolution
         plain = robust_fit(*problem, compiled=self.compiled)
         if guess is None:
-            return plain
+            return plain, plain
         guessed = robust_fit(*problem, guess=guess, compiled=self.compiled)
 
         def explained(fit: RobustFit) -> Array:
@@ -49,7 +55,10 @@ class PixelFitter:
             return (xp.abs(samples - light) < 2 * plain.noise).sum(axis=0)
 
         better = explained(plain) - explained(guessed) > max(1, self._bendable)
-        return RobustFit(*(xp.where(better, a, b) for a, b in zip(plain, guessed, strict=True)))
+        if self.slow:
+            better &= flickers(self.basis, plain.coefficients - guessed.coefficients)
+        chosen = (xp.where(better, a, b) for a, b in zip(plain, guessed, strict=True))
+        return RobustFit(*chosen), plain
 
     def cleaned(self, samples: Array, guess: Array | None) -> tuple[Array, Array]:
         """The samples without their particles, and the noise of each pixel."""
@@ -57,11 +66,18 @@ class PixelFitter:
         return without_outliers(samples, self.basis, self._ceilings(), fit), fit.noise
 
     def coefficients(self, needs_guess: bool, histories: Array) -> Array:
-        """`(modes, pixels)` for a run of pixels. A guess needs `REACH` more at either end."""
+        """`(modes, pixels)` for a run of pixels. A guess needs `REACH` more at either end.
+
+        Among slow particles, as many rows follow with what the plain start would add.
+        """
         samples = gapless(histories).astype(self.basis.dtype, copy=False)
-        if needs_guess:
-            return self.fit(samples[:, REACH:-REACH], without_spots(samples)).coefficients
-        return self.fit(samples, None).coefficients
+        if not needs_guess:
+            return self.fit(samples, None).coefficients
+        chosen, plain = self._chosen_and_plain(samples[:, REACH:-REACH], without_spots(samples))
+        if not self.slow:
+            return chosen.coefficients
+        kept = under_lingering(samples[:, REACH:-REACH], self.basis, chosen)
+        return array_module(samples).concatenate([kept, plain.coefficients - kept])
 
     def _ceilings(self) -> Array:
         return array_module(self.basis).full(len(self.basis), self.ceiling, self.basis.dtype)

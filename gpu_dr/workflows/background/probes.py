@@ -14,8 +14,9 @@ from gpu_dr.workflows.background.pixel_passes import over_frames
 
 _PROBES = 2**14
 _BYTES_A_SAMPLE = 20  # while its gaps are filled
-_SIDES = [(0, 5), (4, 4), (5, 0), (4, -4)]  # rows and columns away: just past a particle
-_AROUND = [(0, 0), *_SIDES, *[(-down, -across) for down, across in _SIDES]]
+_SIDES = np.array([(0, 5), (4, 4), (5, 0), (4, -4)])  # rows and columns away: just past a particle
+SHORT_LINES = np.stack([_SIDES, -_SIDES], axis=1)
+_AT_ONCE = 2**18  # pixels
 
 
 def spread(length: int, count: int) -> np.ndarray:
@@ -66,19 +67,29 @@ def read_pixels(frames: Stack, pixels: Array, device: Device) -> Array:
     return histories
 
 
-def extended_light(frames: Stack, shape: tuple[int, ...], probes: Array, device: Device) -> Array:
+def extended_light(
+    frames: Stack,
+    shape: tuple[int, ...],
+    probes: Array,
+    device: Device,
+    lines: np.ndarray = SHORT_LINES,
+) -> Array:
     """The light at the probes that also lies to both sides of them, in some direction.
 
-    That is all of a line or a patch, and little of a particle.
+    That is all of a line or a patch, and little of a particle. `lines` are `(directions, points)`
+    offsets in rows and columns.
     """
-    at_once = device.spare // (2 * len(_AROUND) * (len(frames) * _BYTES_A_SAMPLE + 32))
-    parts = [_extended(frames, shape, probes[part], device) for part in spans(len(probes), at_once)]
-    return device.xp.concatenate(parts, axis=1)
+    at_once = min(_AT_ONCE, device.spare // (2 * (len(frames) * _BYTES_A_SAMPLE + 32)))
+    parts = spans(len(probes), at_once // (1 + lines.size // 2))
+    found = [_extended(frames, shape, probes[part], device, lines) for part in parts]
+    return device.xp.concatenate(found, axis=1)
 
 
-def _extended(frames: Stack, shape: tuple[int, ...], probes: Array, device: Device) -> Array:
+def _extended(
+    frames: Stack, shape: tuple[int, ...], probes: Array, device: Device, lines: np.ndarray
+) -> Array:
     xp, (height, width) = device.xp, shape
-    down, across = xp.asarray(_AROUND).T[:, :, None]
+    down, across = xp.asarray([(0, 0), *lines.reshape(-1, 2).tolist()]).T[:, :, None]
     rows, columns = probes // width + down, probes % width + across
     pixels = rows.clip(0, height - 1) * width + columns.clip(0, width - 1)
     light = read_pixels(frames, pixels.ravel(), device)
@@ -87,7 +98,7 @@ def _extended(frames: Stack, shape: tuple[int, ...], probes: Array, device: Devi
     light = light.reshape(len(frames), *pixels.shape)
     lasting = light.min(axis=0)
     light -= lasting
-    around = xp.minimum(light[:, 1:5], light[:, 5:]).max(axis=1)
+    around = light[:, 1:].reshape(len(frames), *lines.shape[:2], -1).min(axis=2).max(axis=1)
     return xp.minimum(around, light[:, 0]) + lasting[0]
 
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.errors import InputError
+from gpu_dr.workflows.background.slow import SMOOTH, roughness
 
 _MOST_MODES = 32
 _FRAMES_PER_MODE = 3
 _STANDS_OUT = 1.3  # in energy, over the highest that chance lifts the plateau
 _EXTENDED = 0.4  # the share of a mode that must outlast the removal of spots
-_GLINTS, _GLINT_GAP = 3, 4.0  # so many modes of spots count if so far above the next in energy
+_GLINTS, _GLINT_GAP = 3, 4.0  # so many flickering modes of spots count if so far above the next
 _LONE = 0.45  # of a mode's energy in one frame
 _ROUNDING = 1e-12  # of the leading energy
 
@@ -75,7 +76,7 @@ def _count_of_light(energies: np.ndarray, vectors: np.ndarray, shares: np.ndarra
         return len(shares)
     kept = first = 1 + int(spotty[0])
     for mode in range(first, min(len(shares), first + _GLINTS)):
-        if in_one_frame[mode] > _LONE:
+        if in_one_frame[mode] > _LONE or roughness(vectors[:, [mode]])[0] < 2 * SMOOTH:
             break
         if energies[mode] > _GLINT_GAP * energies[mode + 1]:
             kept = mode + 1

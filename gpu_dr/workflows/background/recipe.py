@@ -16,6 +16,7 @@ from gpu_dr.workflows.background.estimate import Estimate
 from gpu_dr.workflows.background.probes import spread
 from gpu_dr.workflows.background.sliding import Sliding
 from gpu_dr.workflows.background.tracks import STRETCHES_KEPT, Steady, Stretches, Track
+from gpu_dr.workflows.background.wild import without_wild_values
 
 METHODS = ("robust", "pod", *manifolds.METHODS, *baselines.STATISTICS)
 _BYTES_A_PIXEL = 64  # its sums over a block of frames, over those before it, and over both
@@ -93,6 +94,8 @@ class Recipe:
             n_bytes = _BYTES_A_PIXEL * frames.n_points
             device.require(n_bytes, "The work on one frame", 'use device="cpu"')
         share, count = replace(device, memory_limit=device.memory_limit // held), self.n_components
+        if self.method != "median":
+            frames = without_wild_values(frames, share)
         try:
             if self.method == "robust":
                 return robust.fit_robust(frames, count, share).on(device)

@@ -19,6 +19,7 @@ from gpu_dr.workflows.background.estimate import Modes
 from gpu_dr.workflows.background.pixel_fit import REACH, PixelFitter, gapless, without_spots
 from gpu_dr.workflows.background.pixel_passes import over_pixels
 from gpu_dr.workflows.background.probes import (
+    SHORT_LINES,
     choose_probes,
     device_for,
     extended_light,
@@ -33,12 +34,14 @@ from gpu_dr.workflows.background.rank import (
     falling_eigenpairs,
     unrepeated,
 )
+from gpu_dr.workflows.background.slow import LONG_LINES, has_slow_particles, restore_lines
 
 FITTED_FRAMES = 128  # of a stretch; the others need only their strengths
 _CPU_TILE, _GPU_TILE = 2080, 2**18  # pixels; a power of two would crowd the same cache sets
 _COPIES_OF_THE_PROBES = 6
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 6
 _SATURATED_SAMPLES = 8  # a largest value that recurs this often is the camera's limit
+_WILD = 1e4  # times the brightest background
 _RESOLUTION = 1e-6  # of the largest value
 
 
@@ -66,7 +69,8 @@ class RobustModes(Modes):
         xp = array_module(images)
         samples = images.take(self.probes, axis=1) * self.weights
         if images.dtype.kind == "f":
-            samples = xp.where(xp.isfinite(samples), samples, self.typical)
+            usable = xp.abs(samples - self.typical) < _WILD * (1 + xp.abs(self.typical).max())
+            samples = xp.where(usable, samples, self.typical)
         ceilings = self.ceiling * self.weights
         fit = robust_fit(samples.T, self.basis, ceilings, _RESOLUTION, compiled=self.compiled)
         return fit.coefficients.T @ self.to_strengths
@@ -92,27 +96,38 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
     # Array products round by the size of the block, which only float64 keeps out of the result.
     samples = gapless(histories).astype(real if compiled else np.float64)
     saturates = int((samples == largest).sum()) >= _SATURATED_SAMPLES
+    guess = functools.cache(lambda: _guess_at(where.put(probes), frames, where))
+    slow = has_slow_particles(samples, guess)
+    lines = LONG_LINES[::2] if slow else SHORT_LINES
+    extended = functools.cache(
+        lambda: extended_light(frames, shape, where.put(probes), where, lines)
+    )
     make_fitter = functools.partial(
         PixelFitter,
         ceiling=largest if saturates else np.inf,
         resolution=_RESOLUTION * (float(abs(samples).max()) or 1),
         compiled=compiled,
+        slow=slow,
     )
-    guess = functools.cache(lambda: _guess_at(where.put(probes), frames, where))
-    extended = functools.cache(lambda: extended_light(frames, shape, where.put(probes), where))
     with stage("find temporal modes"):
         fitter, noise, choice = _temporal_modes(
-            samples, guess, extended, n_components, make_fitter, where
+            samples, extended if slow else guess, extended, n_components, make_fitter, where
         )
     fitter = replace(fitter, basis=device.put(fitter.basis))
     at_probes = 8 * (choice.count + 12) * len(probes) * device.is_gpu  # to find a frame's strengths
-    n_bytes = choice.count * frames.n_points * real.itemsize + at_probes
+    n_rows = choice.count * (1 + slow)
+    n_bytes = (n_rows + slow) * frames.n_points * real.itemsize + at_probes
     device.require(n_bytes, "The modes", "crop the frames")
-    modes = xp.empty((choice.count, frames.n_points), real)
+    modes = xp.empty((n_rows, frames.n_points), real)
     reach = REACH * fitter.needs_guess
     refit = functools.partial(fitter.coefficients, fitter.needs_guess)
     tile = _GPU_TILE if device.is_gpu else _CPU_TILE
     over_pixels("refit pixels", refit, frames, device, modes, tile, 6 * samples.itemsize, reach)
+    if slow:
+        modes, disputed = modes[: choice.count], modes[choice.count :]
+        if choice.count > 1:
+            restore_lines(modes, disputed, shape)
+        modes = modes.copy()
     return RobustModes(
         choice=choice,
         modes=modes,
@@ -173,7 +188,9 @@ def _cleaned(
     samples: Array, guess: Array | None, fitter: PixelFitter, device: Device
 ) -> list[Array]:
     def clean(span: slice) -> tuple[Array, Array]:
-        return fitter.cleaned(samples[:, span], None if guess is None else guess[:, span])
+        return fitter.cleaned(
+            samples[:, span], None if guess is None else guess[:, span].astype(samples.dtype)
+        )
 
     whole = [slice(None)] if device.is_gpu else spans(samples.shape[1], _CPU_TILE)
     pieces = map_parallel(clean, whole)

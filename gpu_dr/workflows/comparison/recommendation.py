@@ -80,7 +80,7 @@ def _storage(choice: Row, rows: list[Row], data_bytes: int) -> str:
     stored = format_bytes(choice["stored_bytes"])
     if choice["method"] == "pod":
         return f"It stores {stored}, where the data takes {format_bytes(data_bytes)}."
-    text = f"Its decoder mixes the training snapshots, so it stores {stored}: no compression."
+    text = f"After compact() it stores about {stored}; the data takes {format_bytes(data_bytes)}."
     pods = [row for row in rows if row["method"] == "pod"]
     if matching := _as_good_as(choice, pods):
         size = format_bytes(matching[0]["stored_bytes"])

@@ -13,6 +13,7 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.errors import GpuDrWarning, InputError, warn
 from gpu_dr.io.stack import Stack
 from gpu_dr.methods import checks
+from gpu_dr.methods.compact import USUAL_MODES
 from gpu_dr.methods.geodesics import Geodesics
 from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.methods.metrics import residual_variances
@@ -186,8 +187,9 @@ class Sweep:
         return self.whole, self.held_out
 
     def _stored_bytes(self, variant: Variant, size: int) -> int:
-        """The coordinates; and POD's modes and mean, or the snapshots that a decoder mixes."""
+        """The coordinates, mean and modes: POD's own, or those of a usual compact model."""
         stack = self.data.original
         itemsize = np.dtype(working_dtype(stack.dtype)).itemsize
-        rest = (size + 1) * stack.n_points * itemsize if variant.method == "pod" else stack.nbytes
-        return size * len(stack) * itemsize + rest
+        modes = size if variant.method == "pod" else max(USUAL_MODES, 2 * size)
+        columns = size if variant.method == "pod" else size + 2 * modes
+        return (columns * len(stack) + (modes + 1) * stack.n_points) * itemsize

@@ -9,7 +9,8 @@ import numpy as np
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import BlockFunction, Part, blocks_in_flight, frame_parts, map_reduce
-from gpu_dr.io.archive.layout import longest_chunk
+from gpu_dr.io.archive.layout import REGION, Layout, longest_chunk
+from gpu_dr.io.archive.transform import Tiling
 from gpu_dr.io.stack import Stack
 
 _BYTES_PER_CHUNK_VALUE = 48
@@ -38,6 +39,15 @@ class Record:
         chunk = _power_of_two(min(longest_chunk(n_points), affordable))
         group = min(_GROUP_VALUES / n_points, max(_GROUP, _SMALLEST_GROUP_VALUES / n_points))
         return cls(stack, host, chunk, _power_of_two(min(group, chunk)))
+
+    @property
+    def layout(self) -> Layout:
+        shape = tuple(map(int, self.stack.shape))
+        return Layout(shape, self.stack.dtype.name, self.chunk, self.group)
+
+    @property
+    def regions(self) -> Tiling:
+        return Tiling.of(self.stack.shape[1:], REGION)
 
     def affordable(self, wanted: int, bytes_per_value: int) -> int:
         """How many of `wanted` snapshots fit in half of the budget; at least one."""

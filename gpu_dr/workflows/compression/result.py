@@ -1,6 +1,6 @@
 """What a compression achieved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -15,25 +15,36 @@ class Compression:
 
     Attributes:
         path: The archive.
+        stored_bytes: Its size.
+        original_bytes: The size of the input on disk; of an array, in memory.
         error: Of the whole record.
+        max_error: The most by which any value has moved, in the data's units. 0 if lossless.
         worst_snapshot: The snapshot with the largest error relative to its own norm.
         worst_error: That snapshot's error.
+        worst_region: The rows and columns of the region with the largest error relative to its
+            own norm. None for data without rows and columns.
+        region_error: That region's error.
         component_errors: For vector fields, each component's error relative to its own norm.
-        stored_bytes: The size of the archive.
-        original_bytes: The size of the record as a plain array.
+        losses: For vector fields, on a run of up to 256 snapshots: the error of the mean, against
+            the fluctuation; those of the Reynolds stresses and the fluctuating vorticity; and the
+            share of the energy lost above half of the highest frequency.
         n_modes: How many POD modes the archive holds.
         reference: "mean", or for images "background".
     """
 
     path: Path
-    error: float
-    worst_snapshot: int
-    worst_error: float
-    component_errors: dict[str, float]
     stored_bytes: int
     original_bytes: int
-    n_modes: int
-    reference: Literal["mean", "background"]
+    error: float = 0.0
+    max_error: float = 0.0
+    worst_snapshot: int = 0
+    worst_error: float = 0.0
+    worst_region: tuple[slice, slice] | None = None
+    region_error: float = 0.0
+    component_errors: dict[str, float] = field(default_factory=dict)
+    losses: dict[str, float] = field(default_factory=dict)
+    n_modes: int = 0
+    reference: Literal["mean", "background"] = "mean"
 
     @property
     def ratio(self) -> float:
@@ -41,10 +52,26 @@ class Compression:
         return self.original_bytes / self.stored_bytes
 
     def __str__(self) -> str:
-        return (
+        sizes = (
             f"{self.path}: {format_bytes(self.stored_bytes)}, from "
-            f"{format_bytes(self.original_bytes)} ({self.ratio:,.1f} to 1), {self.n_modes} modes\n"
+            f"{format_bytes(self.original_bytes)} ({self.ratio:,.{1 + (self.ratio < 10)}f} to 1)"
+        )
+        if not self.max_error:
+            return f"{sizes}, lossless"
+        lines = [
+            f"{sizes}, {self.n_modes} modes",
             f"error {self.error:.4g} of the data less its {self.reference}; "
             f"worst snapshot {self.worst_snapshot}, at {self.worst_error:.4g}"
-            + "".join(f"; {name} {error:.4g}" for name, error in self.component_errors.items())
-        )
+            + "".join(f"; {name} {error:.4g}" for name, error in self.component_errors.items()),
+            f"no value moves by more than {self.max_error:.3g}",
+        ]
+        if self.worst_region:
+            rows, columns = (f"{span.start}:{span.stop}" for span in self.worst_region)
+            lines[-1] += (
+                f"; worst region rows {rows}, columns {columns}, at {self.region_error:.3g}"
+            )
+        if self.losses:
+            lines.append(
+                "lost: " + ", ".join(f"{k} {share:.1%}" for k, share in self.losses.items())
+            )
+        return "\n".join(lines)

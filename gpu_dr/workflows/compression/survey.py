@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,13 @@ import numpy as np
 from gpu_dr.backend.arrays import working_dtype
 from gpu_dr.backend.passes import Part
 from gpu_dr.backend.threads import spans
+from gpu_dr.errors import GpuDrWarning, InputError
 from gpu_dr.io.archive.chunks import scaled_difference
+from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.data.spurious import Screened
 from gpu_dr.workflows.compression.record import Record
 
-OUTLIER_FACTOR = 100
+_OUTLIER_FACTOR = 100
 _TYPICAL_SNAPSHOTS = 15
 _TYPICAL_VALUES = 2**18
 _BULK_SHARE = 0.4  # about a median, at most half of the deviations can be wild
@@ -21,7 +25,7 @@ _CACHED_VALUES = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Screen:
-    """Finds what cannot go through a transform: gaps, and values far from all the others.
+    """Finds what cannot go through a transform: gaps, and spurious or far-out values.
 
     One unflagged 9.99e9 holds nearly all the energy, so a relative error would let the flow go.
     """
@@ -29,6 +33,7 @@ class Screen:
     centre: np.ndarray
     reach: float  # the largest ordinary deviation that was seen; 0 if none was
     are_counts: bool  # of a camera, whose bright values are the signal
+    spurious: Screened | None  # where the methods' own screening finds some
 
     @classmethod
     def of(cls, record: Record) -> "Screen":
@@ -43,21 +48,45 @@ class Screen:
         centre[n_valid == 0] = np.median(centre[n_valid > 0]) if n_valid.any() else 0
         sizes = np.sort(sizes[sizes > 0])
         sizes = sizes[int(_BULK_SHARE * len(sizes)) :]
-        before_jump = sizes[:-1][sizes[1:] / OUTLIER_FACTOR > sizes[:-1]]
+        before_jump = sizes[:-1][sizes[1:] / _OUTLIER_FACTOR > sizes[:-1]]
         reach = float(before_jump[0] if len(before_jump) else sizes.max(initial=0))
         narrow = rows.dtype.kind != "f" and rows.itemsize <= 2
-        return cls(centre, reach, narrow and record.stack.kind in ("images", "pairs"))
+        return cls(
+            centre, reach, narrow and record.stack.kind in ("images", "pairs"), _spurious(record)
+        )
 
     def excluded(self, rows: np.ndarray) -> np.ndarray | None:
+        far = self._far_out(rows)
+        if self.spurious is None:
+            return far
+        found = np.isnan(self.spurious.blanked(rows))
+        return found if far is None else found | far
+
+    def _far_out(self, rows: np.ndarray) -> np.ndarray | None:
         if self.are_counts:
             return None
-        limit = min(OUTLIER_FACTOR * self.reach or math.inf, float(np.finfo(self.centre.dtype).max))
+        limit = min(
+            _OUTLIER_FACTOR * self.reach or math.inf, float(np.finfo(self.centre.dtype).max)
+        )
         low, high = float(self.centre.min()), float(self.centre.max())
         if float(rows.max()) - low <= limit and high - float(rows.min()) <= limit:
             return None
         with np.errstate(over="ignore"):
             excluded = ~(np.abs(rows - self.centre) <= limit)
         return excluded if excluded.any() else None
+
+
+def _spurious(record: Record) -> Screened | None:
+    if record.stack.kind in ("images", "pairs"):
+        return None
+    try:
+        data = Snapshots(record.stack, record.host, min_valid=0, outliers="auto")
+        with warnings.catch_warnings(action="ignore", category=GpuDrWarning):  # about fits
+            data.check()
+    except InputError:  # too little data to tell
+        return None
+    screen = data.space.screen
+    return Screened(record.stack.source, screen) if screen and data.n_outliers else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +100,14 @@ class Survey:
     high: float
     n_excluded: int
     n_outliers: int
+    relief: np.ndarray | float = 1.0  # of each point, where regions are coded in their own units
 
     def fluctuation(self, rows: np.ndarray, real: np.dtype) -> tuple[np.ndarray, np.ndarray | None]:
-        """`rows` less the mean, in units of `scale`; and where they were set to zero."""
+        """`rows` less the mean, in units of `scale * relief`; and where they were set to zero."""
         excluded = self.screen.excluded(rows)
-        return scaled_difference(rows, self.mean.astype(real), self.scale, excluded), excluded
+        return scaled_difference(
+            rows, self.mean.astype(real), self.scale * self.relief, excluded
+        ), excluded
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import functools
 import math
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -15,71 +14,60 @@ from gpu_dr.io.archive.header import Header, encode_header
 from gpu_dr.io.archive.layout import Layout
 from gpu_dr.io.archive.reader import ArchiveSource
 from gpu_dr.workflows.compression.forecast import Settings
-from gpu_dr.workflows.compression.measure import squared_errors
+from gpu_dr.workflows.compression.measure import Squares, squared_errors
 from gpu_dr.workflows.compression.modes import Modes
 from gpu_dr.workflows.compression.record import Record
 from gpu_dr.workflows.compression.survey import Screen, Survey
 
-_HEADER_ALLOWANCE = 64  # its row of the index, and the digits of the error
+_HEADER_ALLOWANCE = 96  # rows of the index, and the digits of the errors
 
 
 class Trials:
     """The draft holds the last step that was asked for, and is rewritten only for another."""
 
     def __init__(
-        self, record: Record, survey: Survey, modes: Modes, settings: Settings, draft: Draft
+        self,
+        record: Record,
+        survey: Survey,
+        modes: Modes,
+        settings: Settings,
+        layout: Layout,
+        levels: np.ndarray | None,
+        draft: Draft,
     ) -> None:
-        self._record, self._survey, self._draft = record, survey, draft
+        """`levels` are those of the regions' relief, if `layout` has one."""
+        self._record, self._survey, self._levels, self._draft = record, survey, levels, draft
         self._modes = modes.shapes[: settings.rank] * modes.weights[: settings.rank, None]
         self._offset = modes.offsets[settings.offset]
         self._in_time = settings.residual_in_time
-        self._squared_errors: np.ndarray | None = None
-        self._layout = Layout(
-            shape=tuple(map(int, record.stack.shape)),
-            dtype=record.stack.dtype.name,
-            precision=modes.shapes.dtype.name,
-            chunk=record.chunk,
-            group=record.group,
-            tile=settings.tile,
-            rank=settings.rank,
-            step=math.nan,
-            scale=survey.scale,
-            low=survey.low,
-            high=survey.high,
-        )
+        self._errors: Squares | None = None
+        self.layout = replace(layout, tile=settings.tile, rank=settings.rank, step=math.nan)
 
     def size(self, step: float) -> int:
+        """Without the names."""
         self._write(step)
-        return self._draft.file_bytes() + len(self._header(0.0)) + _HEADER_ALLOWANCE
+        header = encode_header(Header(self.layout, self._record.stack.metadata, 0.0))
+        return self._draft.file_bytes() + len(header) + _HEADER_ALLOWANCE
 
-    def squared_errors(self, step: float) -> np.ndarray:
+    def decoded(self, step: float) -> ArchiveSource:
         self._write(step)
-        if self._squared_errors is None:
-            decoded = ArchiveSource(self._draft.pieces(), self._layout)
-            self._squared_errors = squared_errors(
-                self._record, self._survey, self._layout.real, decoded
-            )
-        return self._squared_errors
+        return ArchiveSource(self._draft.pieces(), self.layout)
 
-    def error_norm(self, step: float) -> float:
-        return math.sqrt(self.squared_errors(step).sum())
-
-    def publish(self, step: float, error: float, path: Path) -> None:
+    def errors(self, step: float) -> Squares:
         self._write(step)
-        self._draft.add(self._header(error))
-        self._draft.publish(path)
-
-    def _header(self, error: float) -> bytes:
-        return encode_header(Header(self._layout, self._record.stack.metadata, error))
+        if self._errors is None:
+            decoded = self.decoded(step)
+            self._errors = squared_errors(self._record, self._survey, self.layout.real, decoded)
+        return self._errors
 
     def _write(self, step: float) -> None:
-        if step == self._layout.step:
+        if step == self.layout.step:
             return
-        self._layout = layout = replace(self._layout, step=step)
-        self._squared_errors = None
-        survey = self._survey
-        base = survey.mean + survey.scale * self._offset.astype(float)
-        coded = encode_basis(layout, base, survey.missing, self._modes, exact=not survey.energy)
+        self.layout = layout = replace(self.layout, step=step)
+        self._errors, survey = None, self._survey
+        base = survey.mean + survey.scale * survey.relief * self._offset.astype(float)
+        parts = base, survey.missing, self._modes, self._levels
+        coded = encode_basis(layout, *parts, exact=not survey.energy)
         self._draft.clear()
         self._draft.add(coded)
         encoder = ChunkEncoder(layout, decode_basis(layout, coded), self._offset, self._in_time)
