@@ -101,6 +101,39 @@ def piv_errors(openpiv, sequence, device):
     yield Row(job, float(bias), target=0.02, at_most=True, unit="pixels")
 
 
+def drifting(n, speed, rng, shape=(48, 96)):
+    """Particles that move along x, and the camera's frames of them on an uneven background."""
+    (height, width), (y, x) = shape, np.indices(shape)
+    count = int(0.03 * height * (width + 4 + n * speed))
+    starts, rows, peaks = rng.uniform(
+        [-n * speed - 2, 0, 200], [width + 2, height, 700], (count, 3)
+    ).T
+    light = np.zeros((n, *shape))
+    for frame, columns in zip(light, starts + speed * np.arange(n)[:, None], strict=True):
+        seen = np.abs(columns - width / 2) < width / 2 + 3
+        down = peaks[seen] * np.exp(-1.2 * (y[:, :1] - rows[seen]) ** 2)
+        frame[:] = down @ np.exp(-1.2 * (x[0] - columns[seen, None]) ** 2)
+    return light, rng.normal(light + 200 + x + 30 * np.sin(x * y), 8)
+
+
+def beside_the_minimum(openpiv, n, device):
+    kept, wrong = {}, np.zeros(2, int)
+    for speed in (0.03, 0.1, 0.3, 1, 5):
+        light, frames = drifting(n, speed, np.random.default_rng(9011), (96, 128))
+        frames, firsts = frames.astype(np.uint16), np.linspace(0, n - 2, 6).astype(int)
+        both = np.asarray(dr.remove_background(frames, device=device)), frames - frames.min(axis=0)
+        kept[speed] = 100 * both[0][light > 300].mean() / both[1][light > 300].mean()
+        for number, clean in enumerate(both if openpiv else ()):
+            u, v = vectors(openpiv, clean[firsts[:, None] + [0, 1]]).swapaxes(0, 1)
+            wrong[number] += np.count_nonzero(~(np.hypot(u - speed, v) < WRONG))
+    job = f"light kept at 0.03 to 5 pixels a frame, {n} frames, at the worst"
+    note = (
+        f"at {min(kept, key=kept.get)}"
+        + f"; wrong vectors {wrong[0]} against {wrong[1]}" * bool(openpiv)
+    )
+    return Row(job, min(kept.values()), target=80, unit="% of the minimum image's", note=note)
+
+
 def rows(device, quick):
     small = ParticleSequence(40, (160, 200), seed=9008, density=0.05)
     small_pairs = ParticleSequence(24, (128, 160), seed=9009, pairs=True)
@@ -110,3 +143,5 @@ def rows(device, quick):
     if openpiv := optional_peer("openpiv.pyprocess"):
         for sequence in [small_pairs] if quick else PAIRS:
             yield from piv_errors(openpiv, sequence, device)
+    for n in (10,) if quick else (10, 30, 100, 500):
+        yield beside_the_minimum(openpiv, n, device)

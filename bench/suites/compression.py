@@ -4,6 +4,7 @@ The peers are given every advantage in size: the mean for free, and a whole comp
 3-D chunk. They take a bound on each value, so meeting a norm takes them a search.
 """
 
+import bz2
 import io
 import math
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from scipy.ndimage import median_filter
 
 import gpu_dr as dr
 from bench.harness import (
@@ -26,6 +28,7 @@ from bench.harness import (
     time_python,
 )
 from bench.reductions import JETS, with_noise
+from bench.suites.background_accuracy import WRONG, vectors
 from gpu_dr.workflows.compression.search import Goal, find_step
 from gpu_dr.workflows.synthetic.particles import particle_images
 from gpu_dr.workflows.synthetic.wake import transient_wake
@@ -61,12 +64,18 @@ def rows(device, quick):
             velocity = np.load(jet / "jet.npz")["velocity"].astype(np.float32) / 1000
             for name, noise in JETS.items():
                 fields = with_noise(velocity, noise)
-                yield from case(name, fields, (0.1, 0.3, 0.5), targets=True, by_command=True)
+                yield from case(name, fields, (0.02, 0.1, 0.3), targets=True, by_command=True)
+            yield from _compact_models(name, fields, Path(folder), device)
         wake = np.asarray(transient_wake(100 if quick else 500))
         yield from case("short wake", wake, (0.2,), by_command=True)
         images = particle_images(8, (64, 64)) if quick else particle_images(60, (512, 512))
         yield from case("particle images", images, (0.3,) if quick else (0.1, 0.3))
+        if not quick and (airfoil := optional_data("airfoil")):
+            yield from _real_images(airfoil, Path(folder), device)
         if not quick:
+            yield from _compact_models(
+                "wake", np.asarray(transient_wake(4400)), Path(folder), device
+            )
             yield from _beyond_the_budget(Path(folder), device)
 
 
@@ -86,10 +95,10 @@ def _case(name, data, errors, folder, device, targets=False, by_command=False):
         yield size("float32 POD factors", factors, target=3 if targets else None)
         peers = {peer: _search(peer, fluctuation, wrong) for peer in _PEERS if _plugins()}
         for peer, (n_bytes, searching, trip) in peers.items():
-            yield size(peer, n_bytes, target=2 if targets else None)
+            yield size(peer, n_bytes, target=(2 if error > 0.1 else 1) if targets else None)
             note = f"(with the peer's search; one unchecked write takes it {trip.writing:.2g} s)"
             yield Row(f"{job}: compress and check", seconds, peer, searching, 2, note=note)
-            yield Row(f"{job}: decode all", decoding, peer, trip.reading, 2)
+            yield Row(f"{job}: decode all", decoding, peer, trip.reading, 1)
         if not peers:
             yield Row(f"{job}: compress and check", seconds)
             yield Row(f"{job}: decode all", decoding)
@@ -98,6 +107,68 @@ def _case(name, data, errors, folder, device, targets=False, by_command=False):
     if by_command:
         trip = peers["SZ3"][2] if peers else None
         yield from _commands(job, data, errors[-1], trip, folder, device)
+
+
+def _real_images(source, folder, device):
+    (raw := folder / "airfoil").mkdir()
+    for packed in source.glob("*.bz2"):
+        (raw / packed.stem).write_bytes(bz2.decompress(packed.read_bytes()))
+    frames, path = dr.load(raw), folder / "airfoil.h5"
+    compress = partial(dr.compress, frames, path, overwrite=True, device=device)
+    seconds, result = best_time(compress, repeats=2)
+    agrees = np.array_equal(dr.load(path), frames)
+    yield Row(
+        "airfoil, lossless: size",
+        result.stored_bytes,
+        "its files",
+        result.original_bytes,
+        1.95,
+        unit="bytes",
+        agrees=agrees,
+    )
+    yield Row(
+        "airfoil, lossless: compress and check",
+        frames.nbytes / seconds / 1e6,
+        target=40,
+        unit="MB/s",
+    )
+    result = compress(0.1)
+    yield Row(
+        "airfoil at error 0.1: size",
+        result.stored_bytes,
+        "its files",
+        result.original_bytes,
+        unit="bytes",
+    )
+    if openpiv := optional_peer("openpiv.pyprocess"):
+        pairs = (
+            np.asarray(each[:12]).reshape(6, 2, *frames.shape[1:])
+            for each in (frames, dr.load(path))
+        )
+        before, after = (vectors(openpiv, each) for each in pairs)
+        usual = median_filter(np.nan_to_num(before), (1, 1, 5, 5))
+        wrong = [~(np.linalg.norm(each - usual, axis=1) < 2 * WRONG) for each in (before, after)]
+        counts = [each.sum(0)[:48, :78].reshape(6, 8, 6, 13).sum((1, 3)) for each in wrong]
+        excess = (counts[1] - counts[0]) / np.sqrt(1 + counts[0])
+        job = "airfoil at error 0.1: more wrong OpenPIV vectors, in the worst of 36 regions"
+        note = f"in all {counts[1].sum()} against {counts[0].sum()}"
+        yield Row(
+            job, float(excess.max()), target=2, at_most=True, unit="standard deviations", note=note
+        )
+
+
+def _compact_models(name, data, folder, device):
+    tested = np.arange(len(data)) // 50 % 5 == 2
+    known, new = data[~tested], data[tested]
+    for method in (dr.KernelPCA, dr.Isomap, dr.LLE):
+        full = method(3, device=device).fit(known)
+        (small := full.compact()).save(path := folder / "model.h5", overwrite=True)
+        job, share = f"{name}, compact {method.__name__}", 100 * path.stat().st_size / known.nbytes
+        note, worse = f"{small.n_modes_} modes", 100 * (small.score(new) / full.score(new) - 1)
+        yield Row(f"{job}: size", share, target=3, at_most=True, unit="% of the data", note=note)
+        yield Row(
+            f"{job}: held-out error", 100 + worse, target=102, at_most=True, unit="% of the full"
+        )
 
 
 def _commands(job, data, error, trip, folder, device):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -11,7 +12,7 @@ from gpu_dr.backend.arrays import Array, is_on_gpu, to_host
 from gpu_dr.backend.cluster import Cluster
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.passes import blocks_in_flight
-from gpu_dr.backend.threads import map_ahead, spans
+from gpu_dr.backend.threads import map_ahead, single_threaded_blas, spans
 from gpu_dr.errors import DeviceError, InputError
 from gpu_dr.io.memory_map import MemoryMapSource, map_behind
 from gpu_dr.io.source import ArraySource, ChosenFrames, Source
@@ -167,7 +168,9 @@ class Stack:
             self.source.read_into(whole[span], frames, slice(0, self.n_points))
 
         parts = self._spans(self.affordable(_READ_BLOCK_BYTES))
-        list(self._over(fill, parts))
+        side_by_side = len(parts) > 1 and not self.source.reads_in_passes
+        with single_threaded_blas() if side_by_side else nullcontext():
+            list(self._over(fill, parts))
         return whole.reshape(self.shape).astype(dtype or self.dtype, copy=False)
 
     def to_xarray(self) -> Any:

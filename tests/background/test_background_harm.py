@@ -4,19 +4,10 @@ import numpy as np
 import pytest
 
 import gpu_dr as dr
+from bench.suites.background_accuracy import drifting
 from gpu_dr.errors import OutputError
 
 Y, X = np.mgrid[:48, :96]
-
-
-def drifting(n, speed, rng):
-    """Particles that move along x, and the camera's frames of them on an uneven background."""
-    x, y, peak = rng.uniform(
-        [-n * speed - 2, 0, 200], [98, 48, 700], (int(1.4 * (100 + n * speed)), 3)
-    ).T
-    across = np.exp(-1.2 * (np.arange(96) - (x + speed * np.arange(n)[:, None])[..., None]) ** 2)
-    light = (peak * np.exp(-1.2 * (np.arange(48)[:, None] - y) ** 2)) @ across
-    return light, rng.normal(light + 200 + X + 30 * np.sin(X * Y), 8)
 
 
 @pytest.mark.parametrize(
