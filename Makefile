@@ -12,7 +12,7 @@ GPU_PYTHON ?= $(shell $(BIN)/python $(USES_GPU) && echo $(BIN)/python || echo py
 FOR_PYTHON ?= 3.12
 PACKAGES ?= imagecodecs natsort nvtx platformdirs typer
 
-.PHONY: demo dev test lint docs dist bench publish gpu-check wheels
+.PHONY: demo dev test test-long lint docs dist bench publish gpu-check wheels
 
 demo: $(VENV)/base
 	$(BIN)/gpu-dr demo -o out/demo --overwrite
@@ -20,8 +20,13 @@ demo: $(VENV)/base
 dev: $(VENV)/dev
 
 # Each core has a pytest worker already, so more BLAS threads would only spin.
+PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+
 test: $(VENV)/dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(TESTS)
+	$(PYTEST) -m "not long" $(TESTS)
+
+test-long: $(VENV)/dev
+	$(PYTEST) -m long $(TESTS)
 
 lint: $(VENV)/dev
 	$(BIN)/ruff check .

@@ -63,6 +63,7 @@ def test_embed_a_wake(on_both, tmp_path, method):
     assert_same_eigenvalues(on_both, method, saved(tmp_path, dr.transient_wake(300)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", KERNELS)
 def test_embed_the_real_jet(on_both, data_dir, method):
     source = data_dir / "jet" / "jet.npz", "--variable", "velocity", "--scale", 0.001
@@ -70,7 +71,9 @@ def test_embed_the_real_jet(on_both, data_dir, method):
 
 
 @pytest.mark.filterwarnings("ignore:These look like double frames")
-@pytest.mark.parametrize("real", [False, True], ids=["generated", "real"])
+@pytest.mark.parametrize(
+    "real", [False, pytest.param(True, marks=pytest.mark.long)], ids=["generated", "real"]
+)
 def test_background(on_both, request, tmp_path, real):
     if real:
         source = request.getfixturevalue("data_dir") / "jet_images"

@@ -20,6 +20,7 @@ def run(page, languages, folder):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "page",
     [page for page, languages in LANGUAGES.items() if any(run_page.examples(page, languages))],
