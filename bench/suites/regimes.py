@@ -216,7 +216,9 @@ def placement_rows(flow, device):
         yield Row(job, wrong[0], "random sensors", wrong[1], unit="%")
 
 
-def speed_rows(flow, model, n_queries):
+def speed_rows(flow, device, n_queries):
+    early = {label: flow.rng.normal(series, 0.05) for label, series in flow.early.items()}
+    model = RegimeClassifier(device=device).fit(early, flow.dt)
     for m in (20, 40):
         seconds = []
         for query in zip(*flow.queries(flow.late, m, 0.05, 40)[0], strict=True):
@@ -301,4 +303,4 @@ def all_rows(device, quick):
         yield from placement_rows(flow, device)
         yield from controlled_cylinder_rows(device)
         yield from command_rows(flow, device)
-    yield from speed_rows(flow, model, 3000 if quick else 100_000)
+    yield from speed_rows(flow, device, 3000 if quick else 100_000)

@@ -3,9 +3,13 @@
 import functools
 import logging
 import os
+import shutil
+from pathlib import Path
 
 from gpu_dr.backend import first_use
 
+_NO_DEVICE = "no CUDA device is visible"
+_NO_DRIVER = "the NVIDIA driver is missing, or older than the installed CuPy needs"
 NOT_INSTALLED = "CuPy is not installed (install the cuda12 or cuda13 extra)"
 
 
@@ -28,21 +32,26 @@ def driver_obstacle() -> str | None:
         import cupy
 
         if cupy.cuda.runtime.getDeviceCount() == 0:
-            return "no CUDA device is visible"
+            return _NO_DEVICE
     except Exception as error:  # broken installs fail in many ways, and each means "no GPU"
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             return NOT_INSTALLED
         if "cudaErrorInsufficientDriver" in str(error):
-            return "the NVIDIA driver is missing, or older than the installed CuPy needs"
+            return _NO_DRIVER
         return f"CuPy is installed but reports: {' '.join(str(error).split())}"
     return None
 
 
 @functools.cache
 def explain_fallback(reason: str) -> None:
-    """Tell those who installed CuPy, once, why they do not get their GPU."""
-    if reason != NOT_INSTALLED:
+    """Tell those who have CuPy and a GPU, once, why they do not get it. `doctor` tells all."""
+    if reason != NOT_INSTALLED and (reason not in (_NO_DEVICE, _NO_DRIVER) or _has_nvidia_card()):
         logging.getLogger("gpu_dr").warning("Using the CPU: %s.", reason)
+
+
+def _has_nvidia_card() -> bool:
+    vendors = Path("/sys/bus/pci/devices").glob("*/vendor")
+    return bool(shutil.which("nvidia-smi")) or any("0x10de" in each.read_text() for each in vendors)
 
 
 def describe() -> str:

@@ -14,7 +14,7 @@ from gpu_dr.methods.base import Reduction
 from gpu_dr.methods.nonlinear import ManifoldReduction
 
 _TABLE, _PICTURE, _MODEL = "embedding.csv", "embedding.png", "model.h5"
-_EXPORTS = (".h5", ".mat", ".dat")
+_EXPORTS = (".h5", ".mat", ".dat", ".vtkhdf")
 
 
 def embed_to_folder(

@@ -8,6 +8,8 @@ import threading
 import time
 from typing import Any
 
+from gpu_dr.backend.signals import owns_process
+
 INTERRUPTED = 130
 _SECONDS_TO_TIDY_UP = 1.5
 
@@ -22,6 +24,7 @@ class CtrlC:
         if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:  # a background job
             return
         signal.signal(signal.SIGINT, self._interrupt)
+        owns_process.set()
         listening, signalled = socket.socketpair()  # Windows takes no pipe here
         signalled.setblocking(False)
         signal.set_wakeup_fd(signalled.detach())

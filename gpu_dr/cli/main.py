@@ -2,12 +2,20 @@
 
 import gc
 import io
+import re
 import sys
 import warnings
 from typing import Any
 
 from gpu_dr.cli.interrupts import INTERRUPTED, CtrlC
 from gpu_dr.errors import GpuDrError
+
+# Words between blanks only, so that a file's name stays as it is.
+_COMPOUND = "time_axis|memory_limit|n_landmarks|n_neighbors|n_components|min_valid"
+_SETTING = re.compile(
+    rf"(?<= )(?:(?P<name>pairs|frames|device|outliers|noise|overwrite|{_COMPOUND})="
+    rf'(?:True|"(?P<word>[\w:]+)"|(?P<number>\d[\w.+-]*?))|(?P<bare>{_COMPOUND}))(?=[.,;]?(?: |$))'
+)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -43,15 +51,27 @@ def _run(arguments: list[str] | None) -> int:
     from gpu_dr.cli.app import build_app
 
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"Note: {_with_options(str(message))}", file=sys.stderr
+        )
         try:
             return build_app().main(arguments, prog_name="gpu-dr", standalone_mode=False) or 0
         except typer.TyperException as error:
             _explain_usage(error)
             return 2
         except (GpuDrError, OSError, MemoryError) as error:
-            _complain(str(error) or "out of memory.")
+            _complain(_with_options(str(error)) or "out of memory.")
             return 1
+
+
+def _with_options(message: str) -> str:
+    """Messages are written for Python: `pairs="names"` becomes `--pairs names`."""
+
+    def option(match: re.Match[str]) -> str:
+        name, value = match["name"] or match["bare"], match["word"] or match["number"]
+        return f"--{name.replace('_', '-')}{f' {value}' if value else ''}"
+
+    return _SETTING.sub(option, message)
 
 
 def _explain_usage(error: Any) -> None:

@@ -4,11 +4,17 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from gpu_dr.errors import GpuDrError, InputError, MemoryLimitError
 
 GREATEST_COMPRESSION = 1100  # deflate cannot pass 1032 to 1
 _BAD_OFFSET = (None, errno.EINVAL, errno.EOVERFLOW)  # the file's fault, and not the system's
+
+
+class Stamp(NamedTuple):
+    size: int
+    written: int
 
 
 @contextmanager
@@ -42,7 +48,16 @@ def check_claim(path: str | os.PathLike[str], claimed: int, held: int) -> None:
         )
 
 
-def check_same_size(path: str | os.PathLike[str], at_load: int, now: int) -> None:
+def stamp_of(file: str | os.PathLike[str] | int) -> Stamp:
+    status = os.stat(file)
+    return Stamp(status.st_size, status.st_mtime_ns)
+
+
+def check_unchanged(
+    path: str | os.PathLike[str], at_load: Stamp, opened: int | None = None
+) -> None:
     """Offsets that were read from one file mean nothing in another of the same name."""
-    if now != at_load:
-        raise InputError(f"{path} was truncated or replaced after it was loaded. Load it again.")
+    if stamp_of(path if opened is None else opened) != at_load:
+        raise InputError(
+            f"{path} was changed, truncated or replaced after it was loaded. Load it again."
+        )

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.damage import check_claim, check_same_size
+from gpu_dr.io.damage import check_claim, check_unchanged, stamp_of
 from gpu_dr.io.source import FillingSource, Source, as_slice
 
 
@@ -40,15 +40,15 @@ class RawSource(FillingSource):
         self._stored_dtype = np.dtype(dtype)
         self.dtype = self._stored_dtype.newbyteorder("=")
         claimed = offset + self.shape[0] * self.n_points * self.dtype.itemsize
-        self._file_bytes = self.path.stat().st_size
-        check_claim(path, claimed, self._file_bytes)
+        self._stamp = stamp_of(self.path)
+        check_claim(path, claimed, self._stamp.size)
 
     def files(self) -> list[Path]:
         return [self.path]
 
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         with open(self.path, "rb", buffering=0) as file:
-            check_same_size(self.path, self._file_bytes, os.fstat(file.fileno()).st_size)
+            check_unchanged(self.path, self._stamp, file.fileno())
             for start, piece in _pieces(out, frames, points, self.n_points):
                 read_at(file, self.offset + start, piece)
         if not self._stored_dtype.isnative:

@@ -52,4 +52,4 @@ def check_folder(
 
 
 def _names_a_folder(path: str | os.PathLike[str]) -> bool:
-    return os.path.isdir(path) or not family_of(suffix_of(path))
+    return os.path.isdir(path) or not (family_of(suffix_of(path)) or suffix_of(path) == ".vtkhdf")

@@ -210,7 +210,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         write_model(path, type(self).__name__, self._state(), overwrite=overwrite, inputs=inputs)
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write coordinates, mean and any modes, with grid and units, as .h5, .mat or .dat."""
+        """Write coordinates, mean and any modes, with the grid, as .h5, .mat, .dat or .vtkhdf."""
         from gpu_dr.io.export import export_results
 
         check_is_fitted(self)

@@ -422,6 +422,5 @@ def _report(found: Classification, only_noisy: np.ndarray) -> None:
         which = "This query is" if n == 1 else f"{only_noisy.sum():,} of {n:,} queries are"
         warn(
             f"{which} unknown at the noise of the records, and would need a noise of {level:.2g}. "
-            f'If the readings are that noisy, give noise={level:.2g}, or noise="{ESTIMATE}" '
-            "(--noise on the command line)."
+            f'If the readings are that noisy, give noise={level:.2g}, or noise="{ESTIMATE}".'
         )

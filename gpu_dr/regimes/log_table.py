@@ -11,9 +11,10 @@ from gpu_dr.errors import InputError
 from gpu_dr.io.tables.table import Table
 from gpu_dr.regimes.sensors import plain
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".log", ".lvm")
+SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".log", ".lvm", "")  # OpenFOAM's have none
 _TIME_NAME = re.compile(
-    r"(?:(?:unix|elapsed|date|relative)[ _]?)?(?:time|t|time[ _]?stamp|date|zeit|temps|seconds)"
+    r"(?:(?:unix|elapsed|date|relative)[ _]?)?"
+    r"(?:time|t|time[ _]?stamp|date|zeit|temps|seconds|x_value)"
     r"(?:[ _/]*[\[(/ _]\s*(?P<unit>[^\])]*)[\])]?)?"
 )
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "μs": 1e-6, "ms": 1e-3, "min": 60, "h": 3600}
@@ -94,6 +95,19 @@ class LogTable:
         self.names = self._table.names or [str(n + 1) for n in range(len(self._table.columns))]
         ignored = {plain(name) for name in ignore} | {""}  # a row index has no name
         self.left = [n for n, name in enumerate(self.names) if plain(name) not in ignored]
+        self.step: float | None = None
+        if table.preamble.startswith("LabVIEW Measurement"):
+            self._follow_labview()
+
+    def _follow_labview(self) -> None:
+        """It names a column for comments and one for times, even where it leaves them empty."""
+        self.take("comment")
+        if re.search(r"(?m)^X_Columns\WNo\b", self._table.preamble):
+            self.take("x_value")
+            if stated := re.search(
+                r"(?m)^Delta_X\W(\d+(?:[.,]\d+)?(?:E[-+]?\d+)?)", self._table.preamble
+            ):
+                self.step = float(stated[1].replace(",", "."))
 
     def take(self, *names: str) -> int | None:
         """The first column with one of these names, if there is one."""
@@ -128,7 +142,7 @@ class LogTable:
                     "and --ignore the others."
                 )
             if not found:
-                return None
+                return None if self.step is None else self._counted(self.step, after)
             name = self.names[found[0]]
         column = self.take_named(name, "time")
         if self._table.is_numeric(column):
@@ -150,6 +164,9 @@ class LogTable:
             if after is not None:
                 times += _DAY * round((after - times[given][0]) / _DAY)
         return times
+
+    def _counted(self, step: float, after: float | None) -> np.ndarray:
+        return step * np.arange(len(self._table)) + (0 if after is None else after + step)
 
     def is_numeric(self, column: int) -> bool:
         return self._table.is_numeric(column)

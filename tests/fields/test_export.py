@@ -58,7 +58,7 @@ def test_other_programs_read_the_files(tmp_path):
 
 def test_plain_tecplot_rules_read_the_same_field(tmp_path):
     path = tmp_path / "a.dat"
-    export_results(path, GRID, fields={"modes": VALUES}, series=SERIES)
+    export_results(path, GRID, fields={"modes": VALUES}, series={})
     path.write_bytes(path.read_bytes().replace(b"gpu_dr", b"edited"))
     np.testing.assert_array_equal(open_fields(path), VALUES)
 
@@ -71,9 +71,34 @@ def test_results(tmp_path, suffix):
     np.testing.assert_array_equal(modes[:2], VALUES[:2])
     np.testing.assert_array_equal(modes.x, GRID.x)
     if suffix == ".dat":
-        assert path.read_text("utf-8").endswith("PASSIVEVARLIST=[1-4]\n0 3.5\n1 1.5\n")
+        assert path.read_text("utf-8").endswith("=POINT\n0 0 3.5 3.5\n1 0 1.5 1.5\n")
     else:
         np.testing.assert_array_equal(reopened(path, "embedding"), SERIES["embedding"])
+
+
+def test_exports_of_the_first_release_open(tmp_path):
+    export_results(path := tmp_path / "a.dat", GRID, fields={"modes": VALUES}, series={})
+    text = path.read_text("utf-8").replace('/s]"\nDATA', '/s]", "index", "value"\nDATA')
+    text = text.replace("DOUBLE)", "DOUBLE DOUBLE DOUBLE), PASSIVEVARLIST=[5-6]")
+    series = (
+        'ZONE T="eigenvalues", I=2, J=1, DATAPACKING=POINT, PASSIVEVARLIST=[1-4]\n0 3.5\n1 1.5\n'
+    )
+    assert text.count("PASSIVE") == len(VALUES) and '"index"' in text
+    path.write_text(text + series, "utf-8")
+    np.testing.assert_array_equal(open_fields(path), VALUES)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["snapshots"] = VALUES
+        file["snapshots"].attrs.update(kind="fields", units="µm/s", components="a,b")
+        for axis, label in zip(
+            file["snapshots"].dims, ("time", "component", "y", "x"), strict=True
+        ):
+            axis.label = label
+    stack = reopened(tmp_path / "a.h5", "snapshots")
+    assert (stack.shape, stack.metadata.units, stack.metadata.components) == (
+        VALUES.shape,
+        "µm/s",
+        ("a", "b"),
+    )
 
 
 def test_units_cannot_start_a_tecplot_record(tmp_path):

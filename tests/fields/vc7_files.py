@@ -21,4 +21,6 @@ def packed(content, packing):
 def vc7(planes=PLANES, layout=3, packing=0, scales=(), extras=0, tail=b"", frames=1, nx=3):
     header = struct.pack("<4h4i3h", 0, packing, layout, 0, nx, 2, 1, frames, 0, 8, extras)
     items = b"".join(struct.pack("<2i", kind, len(text)) + text for kind, text in scales)
-    return header.ljust(256, b"\0") + packed(planes.tobytes(), packing) + items + bytes(8) + tail
+    body, items = header.ljust(256, b"\0") + packed(planes.tobytes(), packing), items + bytes(8)
+    table = struct.pack("<3q", len(body), 0, len(body + items)).ljust(256, b"\0")
+    return body + items + tail + table * (extras & 1)

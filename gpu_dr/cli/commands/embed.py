@@ -49,7 +49,7 @@ def command(
         bool, typer.Option("--compact", help="Write a model.h5 without the training snapshots.")
     ] = False,
     export: Annotated[
-        str | None, typer.Option(help="Also write modes and more as h5, mat or dat.")
+        str | None, typer.Option(help="Also write modes and more as h5, mat, dat or vtkhdf.")
     ] = None,
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",

@@ -29,7 +29,7 @@ def open_container(
     """The snapshots in one file.
 
     `variable` names an array, or several to stack as components ("u,v" or a list). `time_axis`
-    is the number or the name of the axis along which the snapshots lie.
+    is the number or the name of the axis of the snapshots, or "files" for a single one.
     """
     path = Path(path).absolute()
     with reading(path, f"a {path.suffix} file of arrays"):

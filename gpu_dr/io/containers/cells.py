@@ -36,6 +36,10 @@ class CellSeries:
     def in_memory(self) -> bool:
         return is_in_memory(self.cells)
 
+    @property
+    def is_whole(self) -> bool:
+        return all(self.cells.load([place])[0] is not None for place in self.places)
+
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         contents = []
         numbers = range(len(self.places))[index[0]]
@@ -52,14 +56,18 @@ class CellSeries:
         return np.array(contents, self.dtype)
 
 
-def cell_entry(cells: Cells, label: str, row: int | None = None) -> Entry:
+def cell_entry(
+    cells: Cells, label: str, row: int | None = None, skipped: Sequence[int] = ()
+) -> Entry:
     """A vector of cells, or one row of a matrix, as snapshots. Empty cells at the end are cut."""
     other = Entry(cells.shape, np.dtype(object), lambda: np.empty(cells.shape, object))
     if len(cells.shape) != 2 or 0 in cells.shape or (row is None and 1 not in cells.shape):
         return other
     rows = range(cells.shape[0]) if row is None else [row]
-    places = [(r, column) for r in rows for column in range(cells.shape[1])]
-    if (first := cells.load(places[:1])[0]) is None:
+    places = [
+        (r, column) for r in rows for column in range(cells.shape[1]) if column not in skipped
+    ]
+    if not places or (first := cells.load(places[:1])[0]) is None:
         return other
     while cells.load(places[-1:])[0] is None:
         places.pop()

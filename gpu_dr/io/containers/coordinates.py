@@ -52,6 +52,12 @@ def grid_beside(catalog: Catalog, name: str) -> Grid | None:
     return None
 
 
+def lengths_in_space(catalog: Catalog, name: str) -> set[int]:
+    """How many positions each of x, y and z has, where they make no grid."""
+    positions = (_positions(catalog.beside(name, axis)) for axis in "xyz")
+    return {each.size for each in positions if each is not None and each.size > 1}
+
+
 def times_beside(catalog: Catalog, name: str) -> np.ndarray | None:
     """The time of each snapshot in seconds, where the file has it."""
     entry = catalog.beside(name, "time", "times", "t")

@@ -10,11 +10,12 @@ from typing import Any
 import h5py
 import numpy as np
 
+from gpu_dr.backend.signals import may_hang
 from gpu_dr.errors import InputError
 from gpu_dr.io.containers.catalog import Catalog, Entry, plain
 from gpu_dr.io.containers.mapped import MappedArray
 from gpu_dr.io.containers.netcdf import with_conventions
-from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim, check_same_size
+from gpu_dr.io.damage import GREATEST_COMPRESSION, Stamp, check_claim, check_unchanged, stamp_of
 from gpu_dr.io.limits import check_piece
 
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
@@ -31,10 +32,10 @@ class ChunkedArray:
     dtype: np.dtype
     chunks: tuple[int, ...] | None
     reversed_axes: bool
-    file_size: int
+    stamp: Stamp
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
-        check_same_size(self.path, self.file_size, self.path.stat().st_size)
+        check_unchanged(self.path, self.stamp)
         with h5py.File(self.path, "r") as file:
             if self.reversed_axes:
                 return np.asarray(file[self.name][index[::-1]]).T
@@ -42,7 +43,7 @@ class ChunkedArray:
 
 
 def read_catalog(path: Path) -> Catalog:
-    with h5py.File(path, "r") as file:
+    with may_hang(), h5py.File(path, "r") as file:
         own, elsewhere = datasets(file)
         entries = {
             name: dataset_entry(path, dataset)
@@ -105,7 +106,7 @@ def _open(path: Path, name: str, reversed_axes: bool) -> MappedArray | ChunkedAr
         if offset and numeric and dataset.id.get_type() == h5py.h5t.py_create(dtype):
             return MappedArray(path, offset, shape, dtype, fortran=reversed_axes)
         chunks = dataset.chunks and dataset.chunks[order]
-        return ChunkedArray(path, name, shape, dtype, chunks, reversed_axes, path.stat().st_size)
+        return ChunkedArray(path, name, shape, dtype, chunks, reversed_axes, stamp_of(path))
 
 
 def check_stored(path: Path, dataset: h5py.Dataset, name: str) -> None:
@@ -148,7 +149,8 @@ def _dimension_names(dataset: h5py.Dataset) -> tuple[str, ...] | None:
     """From the attributes, since the library behind `dims` crashes on any of another type."""
     labels, scales = (dataset.attrs.get(key) for key in ("DIMENSION_LABELS", "DIMENSION_LIST"))
     if labels is None and scales is None:
-        return None
+        own = str(plain(dataset.attrs.get("axis_names", ""))).split(",")
+        return tuple(own) if len(own) == dataset.ndim > 1 else None
     names = [""] * dataset.ndim
     for axis, attached in zip(range(dataset.ndim), np.ravel(scales), strict=False):
         if isinstance(attached, np.ndarray) and attached.size:

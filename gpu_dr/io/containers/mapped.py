@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpu_dr.io.damage import check_claim, check_same_size
+from gpu_dr.io.damage import check_claim, check_unchanged, stamp_of
 
 
 @dataclass
@@ -27,11 +27,11 @@ class MappedArray:
         if self.strides and extent:
             last = sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
             extent = last + self.dtype.itemsize
-        self._file_size = self.path.stat().st_size
-        check_claim(self.path, self.offset + extent, self._file_size)
+        self._stamp = stamp_of(self.path)
+        check_claim(self.path, self.offset + extent, self._stamp.size)
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
-        check_same_size(self.path, self._file_size, self.path.stat().st_size)
+        check_unchanged(self.path, self._stamp)
         mapped = np.memmap(self.path, np.uint8, "r")
         order = "F" if self.fortran else "C"
         whole = np.ndarray(self.shape, self.dtype, mapped, self.offset, self.strides, order)  # type: ignore[arg-type]

@@ -20,6 +20,7 @@ _SESSION_ROWS = {
     "v_smoothed": 10,
 }
 _STAGES = ("_filtered", "_original", "", "_filt", "_smoothed")  # the first whole one is the default
+_RAW = ("_original", "")
 
 
 def add_session(catalog: Catalog, results: Cells) -> None:
@@ -37,9 +38,11 @@ def add_session(catalog: Catalog, results: Cells) -> None:
         backwards = number(f"{axis}_axis_direction", 1) == 2
         start = backwards * float(extent) * length - number(f"offset_{axis}_true", 0)
         scales[axis] = (-length if backwards else length, start)
+    marks = catalog.entries.get("ismean")  # of the means and deviations that PIVlab appends
+    statistics = np.flatnonzero(marks.values()).tolist() if marks and _has_numbers(marks) else []
     for name, row in _SESSION_ROWS.items():
         if row < results.shape[0]:
-            entry = cell_entry(results, f"{catalog}: {name}", row)
+            entry = cell_entry(results, f"{catalog}: {name}", row, statistics)
             scale, offset = scales.get(name[0], (1, 0))
             entry.attrs = {"scale_factor": scale, "add_offset": offset}
             catalog.entries[name] = entry
@@ -58,11 +61,12 @@ def add_conventions(catalog: Catalog) -> None:
     for stage in _STAGES:
         names = [c + stage for c in "uvw" if _has_numbers(entries.get(c + stage))]
         flags = entries.get(f"typevector{stage}")
+        is_whole = bool(names) and (stage in _RAW or _is_whole(entries[names[0]]))
         for name in names:
             entries[name] = masked(
                 entries[name], flags if _has_numbers(flags) else mask, _is_masked
             )
-        if names[:2] == [f"u{stage}", f"v{stage}"]:
+        if is_whole and names[:2] == [f"u{stage}", f"v{stage}"]:
             choices.append(tuple(names))
     catalog.default = max(choices, key=lambda names: entries[names[0]].size, default=())
     if not catalog.attrs:
@@ -73,6 +77,11 @@ def add_conventions(catalog: Catalog) -> None:
 
 def _has_numbers(entry: Entry | None) -> bool:
     return entry is not None and entry.is_numeric and entry.size > 0
+
+
+def _is_whole(entry: Entry) -> bool:
+    """PIVlab lets a user validate some frames and not others."""
+    return not entry.dims or getattr(entry.open(), "is_whole", True)
 
 
 def _is_masked(typevector: np.ndarray) -> np.ndarray:

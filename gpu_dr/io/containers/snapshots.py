@@ -9,7 +9,14 @@ from gpu_dr.errors import InputError, warn
 from gpu_dr.io.containers.arranged import Arrangement, source_of
 from gpu_dr.io.containers.catalog import Catalog, Entry
 from gpu_dr.io.containers.choice import choose
-from gpu_dr.io.containers.coordinates import TIME_NAMES, Grid, grid_beside, time_step, times_beside
+from gpu_dr.io.containers.coordinates import (
+    TIME_NAMES,
+    Grid,
+    grid_beside,
+    lengths_in_space,
+    time_step,
+    times_beside,
+)
 from gpu_dr.io.containers.packed import decoded
 from gpu_dr.io.stack import KINDS, Kind, Metadata, Stack, kind_of
 
@@ -24,9 +31,9 @@ def snapshots_from(
     if len({catalog.entries[other].dims for other in names}) > 1:
         raise InputError(f"{catalog}: {', '.join(names)} lie on different dimensions.")
     grid = grid_beside(catalog, name)
-    time = _stated_time_axis(catalog, name, time_axis)
+    time = None if time_axis == "files" else _stated_time_axis(catalog, name, time_axis)
     plane = _plane_axes(entry, grid, time)
-    if time is None:
+    if time is None and time_axis != "files":
         time = _likely_time_axis(catalog, name, plane, len(names))
     others = [axis for axis in range(len(entry.shape)) if axis != time and axis not in plane]
     if plane and len(others) + (len(names) > 1) > 1:  # such as a depth of one plane
@@ -107,6 +114,9 @@ def _likely_time_axis(
         return timed[0]
     if plane and len(free) == 2 and n_arrays == 1 and free[0] > 0 and shape[free[0]] <= 3:
         return free[1]  # (y, x, component, time), as MATLAB users keep fields
+    spatial = [] if plane else [n for n in free if shape[n] in lengths_in_space(catalog, name)]
+    if spatial and len(others := [n for n in free if n not in spatial]) == 1:
+        return others[0]  # as in u(x, t), or a matrix of points by time
     if not plane and ((timed and timed[0] > 0) or (catalog.from_matlab and len(shape) > 2)):
         warn(
             f"{catalog}: {name} {shape} is read as {shape[0]} snapshots along its first axis. "

@@ -49,6 +49,14 @@ class Items:
     intensity: Scale | None = None
     attributes: dict[str, str] = field(default_factory=dict)
 
+    def scales(self, frame: int) -> list[Scale | None]:
+        """Of x, y and the values. A frame's own replace the file's, as for a second camera."""
+        own = (self.attributes.get(f"FrameScale{letter}{frame}") for letter in "XYI")
+        shared = self.x, self.y, self.intensity
+        return [
+            parse_scale(text) if text else scale for text, scale in zip(own, shared, strict=True)
+        ]
+
 
 def read_header(data: bytes, path: Path) -> Header:
     check_claim(path, HEADER_BYTES, len(data))

@@ -1,4 +1,4 @@
-"""Stacks and results in the files that other programs open: HDF5, NumPy, MATLAB and Tecplot."""
+"""Stacks and results in the files that other programs open: HDF5, NumPy, MATLAB, Tecplot, VTK."""
 
 import importlib
 import os
@@ -14,12 +14,19 @@ from gpu_dr.io.output import check_disk_space, check_output, whole_file
 from gpu_dr.io.source import ArraySource
 from gpu_dr.io.stack import Metadata, Stack
 
-_WRITERS = {".h5": "hdf5", ".hdf5": "hdf5", ".npy": "npy", ".mat": "matlab", ".dat": "tecplot"}
+_WRITERS = {
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".npy": "npy",
+    ".mat": "matlab",
+    ".dat": "tecplot",
+    ".vtkhdf": "vtkhdf",
+}
 SUFFIXES = tuple(_WRITERS)
 
 
 def write_stack(stack: Stack, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-    """Stream a stack to the format that the suffix names, so that `load` gives it back."""
+    """Stream a stack to the format that the suffix names."""
     if stack.nbytes == 0:
         raise InputError(f"The stack has the shape {stack.shape}, so there is nothing to save.")
     contents = Contents(stack.metadata, {"snapshots": stack}, {}, are_snapshots=True)

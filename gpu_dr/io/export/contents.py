@@ -23,6 +23,15 @@ class Contents:
         axes = {"x": self.metadata.x, "y": self.metadata.y}
         return {name: np.asarray(axis, float) for name, axis in axes.items() if axis is not None}
 
+    def has_grid(self, shape: tuple[int, ...]) -> bool:
+        return tuple(len(self.grid().get(axis, ())) for axis in "yx") == (1, *shape)[-2:]
+
+    def mesh(self, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+        """x and y at each node of a snapshot of this shape. Without a grid, its indices."""
+        ny, nx = (1, *shape)[-2:]
+        axes = self.grid().values() if self.has_grid(shape) else (np.arange(nx), np.arange(ny))
+        return tuple(np.meshgrid(*axes))
+
 
 def saved_blocks(
     stack: Stack, name: str, block_bytes: int | None = None

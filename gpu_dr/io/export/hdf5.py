@@ -20,19 +20,25 @@ def write(contents: Contents, path: Path) -> None:
                 file.write(np.ascontiguousarray(block, stack.dtype).data)
 
 
+def _fixed(value: str | float) -> np.ndarray | float:
+    """Text of variable length lies in a heap, where one flipped byte can hang every reader."""
+    if not isinstance(value, str):
+        return value
+    return np.array(text := value.encode(), h5py.string_dtype(length=len(text)))
+
+
 def _lay_out(contents: Contents, frame: h5py.File) -> dict[str, int]:
     """Everything but the values of the fields. Returns where those go."""
     metadata, offsets = contents.metadata, {}
     for axis, values in contents.grid().items():
         frame[axis] = values
         if metadata.length_units:
-            frame[axis].attrs["units"] = metadata.length_units
+            frame[axis].attrs["units"] = _fixed(metadata.length_units)
     for name, stack in contents.fields.items():
         offsets[name] = reserve(frame, name, stack.shape, stack.dtype)
-        frame[name].attrs.update(notes(metadata))
-        for number, label in enumerate(axis_names(metadata.kind, stack.ndim)):
-            if number or contents.are_snapshots:
-                frame[name].dims[number].label = label
+        first, *axes = axis_names(metadata.kind, stack.ndim)
+        noted = notes(metadata) | {"axis_names": ",".join([first * contents.are_snapshots, *axes])}
+        frame[name].attrs.update({key: _fixed(value) for key, value in noted.items()})
     for name, values in contents.series.items():
         frame[name] = values
     if metadata.dt is not None:

@@ -11,7 +11,6 @@ from gpu_dr.io.export.contents import Contents, saved_blocks
 from gpu_dr.io.stored.description import notes
 
 _BYTES_PER_NUMBER = 14
-_SERIES_VARIABLES = ("index", "value")
 
 
 def size_of(contents: Contents) -> int:
@@ -20,19 +19,18 @@ def size_of(contents: Contents) -> int:
 
 
 def write(contents: Contents, path: Path) -> None:
-    metadata, grid = contents.metadata, contents.grid()
+    metadata = contents.metadata
     first = next(iter(contents.fields.values()), None)
     shape = first.shape[1:] if first is not None else (1,)
     ny, nx = (1, *shape)[-2:]
-    has_grid = (len(grid.get("y", ())), len(grid.get("x", ()))) == (ny, nx)
-    x, y = np.meshgrid(*(grid[a] if has_grid else np.arange(n) for a, n in (("x", nx), ("y", ny))))
+    x, y = contents.mesh(shape)
     n_planes = math.prod(shape) // (ny * nx)
     planes = metadata.components or ()
     if len(planes) != n_planes:
         planes = ("signal",) if n_planes == 1 else tuple(f"signal{n + 1}" for n in range(n_planes))
-    variables = [_with_unit(axis, metadata.length_units) for axis in "xy"]
+    # VTK takes no name with a blank in it for a position.
+    variables = [_with_unit(axis, metadata.length_units).replace(" ", "", 1) for axis in "xy"]
     variables += [_with_unit(plane, metadata.units) for plane in planes]
-    extra = _SERIES_VARIABLES if contents.series else ()
 
     known = notes(metadata)
     noted = {
@@ -41,20 +39,18 @@ def write(contents: Contents, path: Path) -> None:
         "Components": known.get("components"),
         "SnapshotShape": " ".join(map(str, shape)),
         "NumberType": np.result_type(np.bool_, *(s.dtype for s in contents.fields.values())).name,
-        "Grid": "physical" if has_grid else "indices",
+        "Grid": "physical" if contents.has_grid(shape) else "indices",
     }
     with open(path, "wb") as file:
         _line(file, 'TITLE = "gpu_dr"')
-        _line(file, "VARIABLES = " + ", ".join(map(_quoted, [*variables, *extra])))
+        _line(file, "VARIABLES = " + ", ".join(map(_quoted, variables)))
         for key, value in noted.items():
             if value is not None:
                 _line(file, f"DATASETAUXDATA {key} = {_quoted(str(value))}")
-        count = len(variables)
-        passive = f", PASSIVEVARLIST=[{count + 1}-{count + 2}]" if extra else ""
         for name, stack in contents.fields.items():
             precision = "SINGLE" if np.can_cast(stack.dtype, np.float32) else "DOUBLE"
-            types = " ".join([precision] * (count + len(extra)))
-            layout = f"I={nx}, J={ny}, DATAPACKING=POINT, DT=({types}){passive}"
+            types = " ".join([precision] * len(variables))
+            layout = f"I={nx}, J={ny}, DATAPACKING=POINT, DT=({types})"
             for frames, block in saved_blocks(stack, name):
                 for number, snapshot in enumerate(block, frames.start):
                     title = name if len(stack) == 1 else f"{name} {number + 1}"
@@ -64,8 +60,10 @@ def write(contents: Contents, path: Path) -> None:
         for name, values in contents.series.items():
             lines = values.reshape(len(values), -1).T  # one J line for each column
             layout = f"I={len(values)}, J={len(lines)}, DATAPACKING=POINT"
-            _line(file, f"ZONE T={_quoted(name)}, {layout}, PASSIVEVARLIST=[1-{count}]")
-            _rows(file, [np.tile(np.arange(len(values)), len(lines)), lines.ravel()])
+            # In the fields' own variables, as VTK's reader knows no passive ones.
+            _line(file, f"ZONE T={_quoted(f'series {name}')}, {layout}")
+            columns, rows = np.indices(lines.shape).reshape(2, -1)
+            _rows(file, [rows, columns, *[lines.ravel()] * n_planes])
 
 
 def _timing(number: int, dt: float | None) -> str:

@@ -17,13 +17,17 @@ _PIXELS = ("px", "pix")
 
 def _spellings(axis: str, letter: str) -> tuple[list[str], list[str]]:
     """Names of one position and of its component, the likeliest first, in letters and digits."""
-    position = "{a} {a}pos pos{a} {a}position position{a} {a}coord {a}coordinate coordinate{a} {a}d"
+    position = (
+        "{a} {a}pos pos{a} {a}position position{a} {a}coord {a}coordinate coordinate{a} {a}d "
+        "points{n}"
+    )
     component = (
         "{c} v{a} u{a} velocity{c} {c}velocity velocity{a} {a}velocity vel{a} {a}vel {c}vel "
         "velocityv{a} {c}component {c}mean mean{c} {c}avg averagev{a} avgv{a} "
-        "displacement{c} displacement{a} {a}displacement d{a}"
+        "displacement{c} displacement{a} {a}displacement d{a} u{n} velocity{n}"
     )
-    return position.format(a=axis).split(), component.format(a=axis, c=letter).split()
+    parts = {"a": axis, "c": letter, "n": "xyz".index(axis)}  # ParaView numbers its columns
+    return position.format(**parts).split(), component.format(**parts).split()
 
 
 (_X, _U), (_Y, _V), (_, _W) = map(_spellings, "xyz", "uvw")

@@ -21,6 +21,7 @@ from gpu_dr.io.tables.table_layout import NUMBER
 _ONE_TO_A_LINE = bytes.maketrans(b' \t\r,;"', b"\n" * 6)
 _WITH_DECIMAL_COMMAS = bytes.maketrans(b' \t\r;",', b"\n" * 5 + b".")
 _OTHER_RECORD = re.compile(r'\s*(?:#|"?(?!nan|inf)[a-z])', re.IGNORECASE)
+_DRAWING = re.compile(rb'[\r\n][ \t"]*GEOMETRY\b', re.IGNORECASE)  # whose points are no vectors
 _GREATEST_REPEAT = 1000  # values for each byte of a zone that uses "count*value"
 
 
@@ -60,8 +61,10 @@ def _field(path: Path, zones: Zones, number: int) -> Field:
 
 
 def _with_units(zones: Zones) -> tuple[str, ...]:
-    """PIVview gives units only in comments: `# var 4: 'u' - velocity in [m/s]`."""
-    units = dict(re.findall(r"# var ?\d+: '(\w+)'[^\[\n]*(\[[^\]\n]*\])", zones.header))
+    """PIVview and PIVlab give units only in comments: `# var 4: 'u' - ... [m/s]`, `# u [m/s]`."""
+    comments = "\n".join(re.findall(r"(?m)^#.{0,999}", zones.header))
+    units = dict(re.findall(r"\b(\w+) ?(\[[^\]\n]*\])", comments))
+    units |= dict(re.findall(r"# var ?\d+: '(\w+)'[^\[\n]*(\[[^\]\n]*\])", comments))
     return tuple(name + units.get(name, "") for name in zones.variables)
 
 
@@ -113,6 +116,7 @@ def _values(body: bytes, path: Path) -> np.ndarray:
     table = _WITH_DECIMAL_COMMAS if commas_are_decimal else _ONE_TO_A_LINE
     if columns := read_delimited(body.translate(table), ",", [True]):
         return columns[0]
+    body = _DRAWING.split(body, 1)[0]
     lines = [line for line in body.splitlines() if not _OTHER_RECORD.match(to_text(line))]
     counts, values = [], []
     for word in to_text(b"\n".join(lines).translate(table, b"\x1a")).split():

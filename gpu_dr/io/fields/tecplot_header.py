@@ -20,7 +20,9 @@ _OPENING = re.compile(
 _FIRST_NUMBER = re.compile(
     rb'[\r\n][ \t"]*(?:[-+]?[.,]?\d[^\r\n=]{0,40}?(?<![a-z])[\s,;"]|[-+]?(?:nan|inf)\b)', re.I
 )
+_ZONE, _LONGEST_HEADER = re.compile(rb'\bZONE[\s,]+"?\w+\s*=', re.IGNORECASE), 2**16
 _TOKEN = re.compile(r'"(?:[^"\\]|\\"(?![\s,]|$)|\\){0,1024}+"|\'[^\'\n]*\'|\([^()]*\)|=|[^\s,;="]+')
+_OWN_TITLE = 'TITLE = "gpu_dr"'
 _RECORDS = ("ZONE", "DATASETAUXDATA", "VARAUXDATA", "AUXDATA", "TEXT", "GEOMETRY")
 
 
@@ -66,7 +68,7 @@ class Zones:
     @property
     def notes(self) -> dict[str, str]:
         """What this package noted in a file that it wrote; empty for any other."""
-        return self.all[0].settings if self.header.startswith('TITLE = "gpu_dr"') else {}
+        return self.all[0].settings if self.header.startswith(_OWN_TITLE) else {}
 
 
 def is_tecplot(start: bytes) -> bool:
@@ -87,7 +89,9 @@ def _index(path: Path, size: int, changed: int) -> Zones:
         opening = _OPENING.search(data)
         position, header = opening.start() if opening else 0, ""
         starts = iter(_zone_starts(data))
-        while numbers := _FIRST_NUMBER.search(data, position):
+        # A variable's name or a drawing above the first zone may look like numbers.
+        first = _ZONE.search(data, position, position + _LONGEST_HEADER)
+        while numbers := _FIRST_NUMBER.search(data, max(position, first.start() if first else 0)):
             names, settings = _parse(to_text(data[position : numbers.start()]))
             if not zones:
                 header, variables = to_text(data[: numbers.start()]), names
@@ -99,6 +103,8 @@ def _index(path: Path, size: int, changed: int) -> Zones:
     roles = roles_of(variables) if variables else None
     x = roles.x if roles else 0
     fields = [n for n, z in enumerate(zones) if x not in z.listed("PASSIVEVARLIST", len(variables))]
+    if header.startswith(_OWN_TITLE):
+        fields = [n for n in fields if not zones[n].settings.get("T", "").startswith("series ")]
     return Zones(header, variables, zones, fields)
 
 
@@ -132,8 +138,11 @@ def _parse(text: str) -> tuple[tuple[str, ...], dict[str, str]]:
     tokens = [*_TOKEN.findall(text), ""]
     variables: list[str] = []
     settings: dict[str, str] = {}
-    key = ""
+    key = record = ""
     for token, following in pairwise(tokens):
+        record = token.upper() if token.upper() in (*_RECORDS, "VARIABLES") else record
+        if record in ("TEXT", "GEOMETRY"):
+            continue
         if following == "=" or token.upper() in _RECORDS:
             key = token.upper()
         elif key == "VARIABLES" and token != "=":

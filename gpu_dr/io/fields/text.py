@@ -84,8 +84,12 @@ def _is_constant(table: Table, column: int) -> bool:
     return bool((numbers == numbers[:1]).all())
 
 
+def _is_rare_flag(column: np.ndarray) -> bool:
+    return bool(np.isin(column, (0, 1)).all() and np.mean(column) < 0.5)
+
+
 def _unnamed_roles(table: Table) -> Roles:
-    """x, y, u, v by position, and a last column that can only be OpenPIV's or PIVlab's flag."""
+    """x, y, u, v by position, and further columns that can only be OpenPIV's or PIVlab's flag."""
     width, roles = len(table.columns), Roles(0, 1, (2, 3))
     if table.names:
         warn(f"The columns {', '.join(table.names[:4])} are taken for x, y, u and v.")
@@ -95,11 +99,14 @@ def _unnamed_roles(table: Table) -> Roles:
         return replace(roles, components=(3, 4, 5))
     x = table.numbers(0)
     y_fastest = len(x) > 1 and x[0] == x[1]
-    flags = table.columns[4 if y_fastest else -1]
+    flags = table.columns[4]
     if y_fastest and np.isin(flags, (0, 1, 2, 3)).all() and np.mean(flags == 1) > 0.25:
         return replace(roles, keys=("x", "y", "u", "v", "typevector"))
-    if not y_fastest and width <= 6 and np.isin(flags, (0, 1)).all() and np.mean(flags) < 0.5:
-        return replace(roles, keys=("x", "y", "u", "v", *["s2n"] * (width - 5), "mask"))
+    if not y_fastest and width <= 6:  # OpenPIV's flag stands before or behind its peak ratio
+        further = ["mask" if _is_rare_flag(column) else "s2n" for column in table.columns[4:]]
+        if "mask" in further:
+            further[0] = "flags" if further == ["mask", "mask"] else further[0]
+            return replace(roles, keys=("x", "y", "u", "v", *further))
     warn(
         f"A table of {width} columns does not name them, so only the first four are read, as x, y, "
         'u and v. To read w as well, add a header line such as "x y u v w".'

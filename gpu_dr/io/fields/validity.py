@@ -15,6 +15,7 @@ _FLAGS: tuple[tuple[str, str, Rule], ...] = (
     ("isvalid", "", lambda flag: flag == 0),  # DaVis
     ("valid", "", lambda flag: flag == 0),
     ("vectortype", "", lambda flag: flag == 0),  # PIVlab
+    ("isnan", "", lambda flag: flag > 0),  # PIVlab's Tecplot
     ("typevector", "", lambda flag: flag == 0),
     ("flags", _NOT_TECPLOT, lambda flag: flag > 0),  # OpenPIV
     ("mask", r"#\s*x\W|flags|s2n|sig2noise", lambda flag: flag > 0),

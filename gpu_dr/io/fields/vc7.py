@@ -12,8 +12,9 @@ from gpu_dr.io.limits import read_whole
 from gpu_dr.io.stack import Metadata
 
 # Planes and components of each format. Those with spare planes start with a choice among four.
-_FORMATS = {1: (9, 2), 2: (2, 2), 3: (10, 2), 4: (3, 3), 5: (14, 3)}
-_HAS_MASK, _EXTRAS_ARE_PACKED = 1, 4
+_FORMATS = {1: (9, 2), 2: (2, 2), 3: (10, 2), 4: (3, 3), 5: (14, 3), 6: (13, 3)}
+_HAS_TABLE, _EXTRAS_ARE_PACKED = 1, 4
+_TABLE_BYTES, _MASK_ENTRY = 256, 2  # the file ends in offsets: items, 0, the mask or 0, more planes
 _UNSCALED = davis.Scale(1.0, 0.0, "pixel")
 
 
@@ -30,17 +31,28 @@ def read(path: Path) -> list[Field]:
     frames = np.frombuffer(content, "<f4").reshape(-1, n_planes, header.ny, header.nx)
     items = davis.read_items(data, end)
     enabled = np.ones(n_nodes, np.uint8)
-    if header.extras & _HAS_MASK:
-        start, packing = items.end, davis.PLAIN
+    if start := _mask_offset(data, header, end, items.end):
+        packing = davis.PLAIN
         if header.extras & _EXTRAS_ARE_PACKED:
             start, packing = start + 4, int.from_bytes(data[start : start + 4], "little")
         enabled = np.frombuffer(davis.unpack(data, start, packing, n_nodes, path)[0], np.uint8)
     masks = enabled.reshape(-1, header.ny, header.nx)
     with np.errstate(all="ignore"):
         return [
-            _scaled(_chosen(planes, mask, n_components), header, items, path)
-            for planes, mask in zip(frames, masks, strict=True)
+            _scaled(_chosen(planes, mask, n_components), header, items.scales(number), path)
+            for number, (planes, mask) in enumerate(zip(frames, masks, strict=True))
         ]
+
+
+def _mask_offset(data: bytes, header: davis.Header, items_start: int, items_end: int) -> int:
+    """0 if there is no mask."""
+    if not header.extras & _HAS_TABLE:
+        return 0
+    has_room = len(data) >= items_end + _TABLE_BYTES
+    table = np.frombuffer(data[-_TABLE_BYTES:], "<i8")
+    if not (has_room and table[0] == items_start and table[_MASK_ENTRY] >= 0):
+        raise ValueError("it is truncated before the table that tells whether it has a mask")
+    return int(table[_MASK_ENTRY])
 
 
 def _header(data: bytes, path: Path) -> davis.Header:
@@ -64,8 +76,10 @@ def _chosen(planes: np.ndarray, enabled: np.ndarray, n_components: int) -> np.nd
     return np.where(valid & (enabled != 0), vectors, np.nan)
 
 
-def _scaled(vectors: np.ndarray, header: davis.Header, items: davis.Items, path: Path) -> Field:
-    across, up, speed = (scale or _UNSCALED for scale in (items.x, items.y, items.intensity))
+def _scaled(
+    vectors: np.ndarray, header: davis.Header, scales: list[davis.Scale | None], path: Path
+) -> Field:
+    across, up, speed = (scale or _UNSCALED for scale in scales)
     x, y = (
         scale.offset + (np.arange(length) + 0.5) * max(1, header.grid) * scale.slope
         for scale, length in ((across, header.nx), (up, header.ny))

@@ -19,9 +19,10 @@ _MODULES = {
     ".cine": "phantom",
     ".mraw": "photron",
     ".im7": "im7",
+    **dict.fromkeys((".avi", ".mp4", ".mov", ".mkv"), "video"),
 }
 SUFFIXES = frozenset(_MODULES)
-VIDEO_SUFFIXES = frozenset({".cine", ".mraw"})
+VIDEO_SUFFIXES = frozenset({".cine", ".mraw", ".avi", ".mp4", ".mov", ".mkv"})
 
 
 def open_images(path: str | os.PathLike[str]) -> Stack:

@@ -47,18 +47,20 @@ def open_images(path: Path) -> Stack:
     return Stack(StoredFrames(path, range(davis.HEADER_BYTES, end, layout.frame_bytes), layout))
 
 
-def describe(path: Path) -> tuple[Metadata, list[str | None]]:
-    """The scales, and the name of each frame's camera. Both follow the pixels in the file."""
+def describe(path: Path) -> tuple[list[Metadata], list[str | None]]:
+    """Each frame's scales, and the name of its camera. Both follow the pixels in the file."""
     with reading(path, "a DaVis image"):
         data = read_whole(path)
         pixels, end = _unpack(data, path)
         items = davis.read_items(data, end)
         count, height, width = pixels.shape
-        x, y = (
-            scale and scale.offset + scale.slope * np.arange(length)
-            for scale, length in ((items.x, width), (items.y, height))
-        )
-        metadata = Metadata("images", x=x, y=y, length_units=(items.x and items.x.unit) or None)
+        metadata = []
+        for across, down, _ in map(items.scales, range(count)):
+            x, y = (
+                scale and scale.offset + scale.slope * np.arange(length)
+                for scale, length in ((across, width), (down, height))
+            )
+            metadata.append(Metadata("images", x, y, length_units=across.unit if across else None))
         return metadata, [items.attributes.get(f"CameraName{frame}") for frame in range(count)]
 
 

@@ -11,10 +11,12 @@ import numpy as np
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.damage import check_claim
 from gpu_dr.io.images.stored import Layout, StoredFrames, in_rising_order
+from gpu_dr.io.source import Source, WrappingSource
 from gpu_dr.io.spacing import usable_step
 from gpu_dr.io.stack import Metadata, Stack
 
-_JPEG = 1
+_JPEG, _RAW_COLOUR = 1, 2
+_TIME_BLOCK, _AGREES = 1002, 0.005
 _PACKED_BITS = {0: None, 256: 10, 1024: 12}
 _SETUP_LENGTH, _FRAME_RATE, _DECIMATION, _EXACT_FRAME_RATE = 142, 768, 10388, 10400
 
@@ -36,13 +38,55 @@ def open_images(path: Path) -> Stack:
         offsets = [start + _at(file, start, "I")[0] for start in starts]  # past each annotation
         if not in_rising_order(offsets, layout):
             raise ValueError("its frames overlap")
-        dt = _time_step(file, setup)
+        dt = _checked_step(_time_step(file, setup), _stamps(file, setup, table, count), path)
     if layout.packed_bits == 10:
         warn(
             "10-bit packed cines hold gamma-coded counts, which are read as stored. "
             "For counts that are linear in light, save the cine unpacked in PCC."
         )
-    return Stack(StoredFrames(path, offsets, layout), Metadata("images", dt=dt))
+    frames = StoredFrames(path, offsets, layout)
+    is_mosaic = compression == _RAW_COLOUR and layout.channels == "y"
+    return Stack(_GreyOfMosaic(frames) if is_mosaic else frames, Metadata("images", dt=dt))
+
+
+class _GreyOfMosaic(WrappingSource):
+    """Weights of 1, 2, 1 each way give (R + 2 G + B) / 4 at every pixel of a Bayer filter."""
+
+    def __init__(self, inner: Source) -> None:
+        super().__init__(inner)
+        self.cheap_points = False
+
+    def read(self, frames: np.ndarray, points: slice) -> np.ndarray:
+        out = np.empty((len(frames), points.stop - points.start), self.dtype)
+        for row, frame in zip(out, frames, strict=True):
+            mosaic = self.inner.read(frame[None], slice(0, self.n_points)).reshape(self.shape[1:])
+            wide = np.pad(mosaic, 1, "reflect").astype(np.int32)
+            wide = wide[:-2] + 2 * wide[1:-1] + wide[2:]
+            row[:] = ((wide[:, :-2] + 2 * wide[:, 1:-1] + wide[:, 2:] + 8) >> 4).ravel()[points]
+        return out
+
+
+def _stamps(file: BinaryIO, setup: int, table: int, count: int) -> np.ndarray:
+    """Each frame's seconds from the first, if one of the blocks behind the setup has them."""
+    at = setup + _at(file, setup + _SETUP_LENGTH, "H")[0]
+    while at + 8 <= table:
+        length, kind = _at(file, at, "IH2x")
+        if kind == _TIME_BLOCK and length == 8 + 8 * count and at + length <= table:
+            # The lowest two bits are flags.
+            ticks = (np.frombuffer(file.read(8 * count), "<u8") >> 2).astype(np.int64)
+            return (ticks - ticks[:1]) / 2**30
+        at += length if length >= 8 else table
+    return np.empty(0)
+
+
+def _checked_step(stated: float | None, stamps: np.ndarray, path: Path) -> float | None:
+    """An outside clock overrules the rate that was set. It may give frames in pairs."""
+    if len(stamps) < 3 or not (steps := (stamps[2:] - stamps[:-2]) / 2).min() > 0:
+        return stated
+    if np.ptp(steps) > 0.25 * (step := float(steps.mean())) + 1e-6:
+        warn(f"The frames of {path} are not evenly spaced in time, so it gives no dt.")
+        return None
+    return stated if stated and abs(step - stated) < _AGREES * stated + 1e-6 / len(steps) else step
 
 
 def _at(file: BinaryIO, offset: int, fields: str) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gpu_dr.io.damage import check_claim, check_same_size, reading
+from gpu_dr.io.damage import check_claim, check_unchanged, reading, stamp_of
 from gpu_dr.io.images.pixels import pack_rows, to_grey, unpack_rows
 from gpu_dr.io.images.structure import Structure
 from gpu_dr.io.raw import read_at
@@ -78,8 +78,8 @@ class StoredFrames(FillingSource):
             or min(offsets[0], layout.row_padding) < 0
         ):
             raise ValueError(f"it claims {len(offsets)} frames of {layout.height} x {layout.width}")
-        self._file_size = os.stat(path).st_size
-        check_claim(path, int(offsets[-1]) + layout.frame_bytes, self._file_size)
+        self._stamp = stamp_of(path)
+        check_claim(path, int(offsets[-1]) + layout.frame_bytes, self._stamp.size)
         self.path, self.offsets, self.layout = path, offsets, layout
         self.shape = (len(offsets), layout.height, layout.width)
         self.dtype = layout.dtype.newbyteorder("=")
@@ -89,7 +89,7 @@ class StoredFrames(FillingSource):
 
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         with reading(self.path, "an image file"), open(self.path, "rb", buffering=0) as file:
-            check_same_size(self.path, self._file_size, os.fstat(file.fileno()).st_size)
+            check_unchanged(self.path, self._stamp, file.fileno())
             self._read(file, out, frames, points)
 
     def is_alike(self, path: str) -> bool:

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import struct
 from collections.abc import Sequence
 from pathlib import Path
@@ -84,7 +85,21 @@ def open_images(path: Path) -> Stack:
                     f"Page {number} of {path} is {_describe(page)}, but page 0 is "
                     f"{_describe(first)}. Save the frames alone, in one size and type."
                 )
-        return Stack(_stored_pages(path, tiff, pages) or DecodedPages(path, pages))
+        source: Any = _stored_pages(path, tiff, pages) or DecodedPages(path, pages)
+        # A plain series is often saved as channels too, but then has no other axis.
+        if 1 < (channels := _channels(tiff, first)) < source.shape[0]:
+            source.channels = channels
+        return Stack(source)
+
+
+def _channels(tiff: tifffile.TiffFile, page: Any) -> int:
+    """How many pages in a row belong to one instant."""
+    if page.samplesperpixel > 1:
+        return 1
+    if tiff.is_imagej:
+        return int((tiff.imagej_metadata or {}).get("channels", 1))
+    stated = page.is_ome and re.search(r'SizeC="(\d+)"', page.description)
+    return int(stated[1]) if stated else 1
 
 
 def _describe(page: Any) -> str:

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from gpu_dr.errors import InputError
 from gpu_dr.io import containers, images
-from gpu_dr.io.recording.views import Reshaped
-from gpu_dr.io.stack import Stack, kind_of
+from gpu_dr.io.stack import Stack
 
 type Family = Literal["images", "fields", "containers", "set"]
 _SAME_FORMAT = {".tiff": ".tif", ".jpeg": ".jpg", ".hdf5": ".h5"}
@@ -71,11 +70,4 @@ class Opener:
 
             if is_archive(path):
                 return open_archive(path)
-        if self.time_axis != "files":
-            return containers.open_container(path, self.variable, self.time_axis)
-        stack = containers.open_container(path, self.variable, 0)
-        shape = (1, *stack.shape)
-        kind = kind_of(shape)
-        names = tuple("uvw"[: shape[1]]) if kind == "fields" and shape[1] in (2, 3) else None
-        metadata = replace(stack.metadata, kind=kind, dt=None, components=names)
-        return Stack(Reshaped(stack.source, shape), metadata)
+        return containers.open_container(path, self.variable, self.time_axis)

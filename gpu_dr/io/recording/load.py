@@ -57,7 +57,7 @@ def load(
     paths = find_files(path)
     if len(paths) > 1 or not (isinstance(path, str | os.PathLike) and os.path.isfile(path)):
         _refuse_unfinished(paths)
-    stack = pair_up(_open(paths, opener), pairs, in_part=frames is not None)
+    stack = pair_up(_open(paths, opener, pairs is not None), pairs, in_part=frames is not None)
     steps: tuple[tuple[Callable[[Stack, Any], Stack], Any], ...] = (
         (options.with_components, components),
         (options.scaled, scale),
@@ -84,7 +84,7 @@ def _refuse_unfinished(paths: list[str]) -> None:
             )
 
 
-def _open(paths: list[str], opener: Opener) -> Stack:
+def _open(paths: list[str], opener: Opener, knows_order: bool) -> Stack:
     by_suffix = {suffix_of(path): path for path in paths}
     families = {family_of(suffix): path for suffix, path in by_suffix.items()}
     if None in families:
@@ -96,6 +96,11 @@ def _open(paths: list[str], opener: Opener) -> Stack:
     if opener.camera is not None and not by_suffix.keys() <= {".set", ".im7"}:
         raise InputError(f"camera applies to a DaVis .set or .im7, not to {paths[0]}.")
     first = opener(paths[0])
+    if (channels := getattr(first.source, "channels", 1)) > 1 and not knows_order:
+        raise InputError(
+            f"The pages of {paths[0]} are {channels} channels in turn. For the first, give "
+            f'pairs="none" and frames="0::{channels}". For double frames, give pairs="alternate".'
+        )
     are_images = families.keys() == {"images"}
     if len(paths) == 1 and not are_images:
         return first
@@ -120,17 +125,19 @@ def _one_camera(series: FileSeries, opener: Opener) -> Stack:
             f"holds {len(names)}. Load the two recordings apart."
         )
     frames = np.arange(series.shape[0]).reshape(-1, len(names))[:, chosen]
-    return Stack(series, metadata)[frames.reshape(-1)]
+    return Stack(series, metadata[chosen[0]])[frames.reshape(-1)]
 
 
 def _is_one_snapshot(first: Stack, paths: list[str], opener: Opener) -> bool:
     """Whether a bare array, one of many alike, is an image or a field and not a run of rows."""
     is_bare = opener.time_axis is None and first.x is None and first.dt is None
-    could_be_one = len(first) > 1 if first.ndim == 2 else first.ndim == 3 and len(first) in (2, 3)
+    are_matrices = first.ndim == 2 or (first.ndim == 3 and first.kind == "rows")  # one, or u and v
+    could_be_one = len(first) > 1 if are_matrices else first.ndim == 3 and len(first) in (2, 3)
     if not (is_bare and could_be_one and len(opener(paths[-1])) == len(first)):
         return False
+    shape = replace(opener, time_axis="files")(paths[0]).shape[1:]
     warn(
-        f"Each file is read as one snapshot of shape {first.shape}. If it holds {len(first)} "
+        f"Each file is read as one snapshot of shape {shape}. If it holds {len(first)} "
         'snapshots, give time_axis=0; time_axis="files" silences this.'
     )
     return True

@@ -58,7 +58,11 @@ def find_layout(first_lines: list[str], last_lines: list[str]) -> Layout | None:
     numeric = list(typical)
     alike = (cells for cells, pattern in zip(rows, patterns, strict=True) if pattern == typical)
     textual = [not (cell in MISSING or _is_number(cell)) for cell in max(alike, key=len)]
-    for start, line in enumerate(first_lines):
+    # LabVIEW's settings look like rows.
+    ends = [n for n, line in enumerate(first_lines) if line.startswith("***End_of_Header")]
+    if first_lines[0].startswith("LabVIEW Measurement") and len(ends) < 2:
+        return None
+    for start, line in list(enumerate(first_lines))[ends[1] if len(ends) > 1 else 0 :]:
         cells = split_cells(line, separator)
         commented = numeric[0] and is_comment(line)
         if not commented and all(
@@ -109,6 +113,8 @@ def _header(above: list[str], separator: str, numeric: list[bool]) -> tuple[int,
         commented = is_comment(line)
         if 2 * sum(map(_is_number, filled)) >= min(len(filled), sum(numeric)):
             if commented:
+                if re.match(r"#\s*Time\s", line) and len(line[1:].split()) == width:
+                    return first_row, line[1:].split()  # OpenFOAM numbers its probes
                 continue
             # A row with gaps or faults, unless no names follow: then it may be "time,1,2,3".
             first_row = number

@@ -9,6 +9,7 @@ from gpu_dr.workflows.background.slow import flickers, under_lingering
 
 REACH = 4  # pixels to either side that a guess looks at
 _HIGH_LEVERAGE, _FEW_FRAMES = 0.3, 16
+_ALIKE = 4  # noise levels between two fits, over all frames
 _MOST_BENT = 0.25  # of the frames
 
 
@@ -50,11 +51,17 @@ class PixelFitter:
             return plain, plain
         guessed = robust_fit(*problem, guess=guess, compiled=self.compiled)
 
-        def explained(fit: RobustFit) -> Array:
-            light = xp.minimum(self.basis @ fit.coefficients, self.ceiling)
-            return (xp.abs(samples - light) < 2 * plain.noise).sum(axis=0)
+        # At most pixels both starts end alike.
+        apart = ((plain.coefficients - guessed.coefficients) ** 2).sum(axis=0)
+        at = xp.flatnonzero(apart > (_ALIKE * plain.noise) ** 2)
+        seen, reach = samples.take(at, axis=1), 2 * plain.noise[at]
 
-        better = explained(plain) - explained(guessed) > max(1, self._bendable)
+        def explained(fit: RobustFit) -> Array:
+            light = xp.minimum(self.basis @ fit.coefficients.take(at, axis=1), self.ceiling)
+            return (xp.abs(seen - light) < reach).sum(axis=0)
+
+        better = xp.zeros(samples.shape[1], bool)
+        better[at] = explained(plain) - explained(guessed) > max(1, self._bendable)
         if self.slow:
             better &= flickers(self.basis, plain.coefficients - guessed.coefficients)
         chosen = (xp.where(better, a, b) for a, b in zip(plain, guessed, strict=True))
@@ -73,10 +80,12 @@ class PixelFitter:
         samples = gapless(histories).astype(self.basis.dtype, copy=False)
         if not needs_guess:
             return self.fit(samples, None).coefficients
-        chosen, plain = self._chosen_and_plain(samples[:, REACH:-REACH], without_spots(samples))
+        guess = without_spots(histories if histories.dtype.kind == "u" else samples)  # fewer bytes
+        inner = array_module(samples).ascontiguousarray(samples[:, REACH:-REACH])
+        chosen, plain = self._chosen_and_plain(inner, guess.astype(samples.dtype, copy=False))
         if not self.slow:
             return chosen.coefficients
-        kept = under_lingering(samples[:, REACH:-REACH], self.basis, chosen)
+        kept = under_lingering(inner, self.basis, chosen)
         return array_module(samples).concatenate([kept, plain.coefficients - kept])
 
     def _ceilings(self) -> Array:
