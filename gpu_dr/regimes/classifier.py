@@ -86,6 +86,7 @@ class RegimeClassifier:
 
     Attributes:
         runs_: For each record its `label`, `mean`, `modes`, `frequencies`, `widths` and `kind`.
+            Sensors of another unit are rescaled in these.
         drift_: The allowances in use: `frequency`, `gain`, `offset` and `zero`.
         method_: The method in use.
         validation_: The accuracy of each method that "auto" tried.

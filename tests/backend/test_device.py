@@ -30,13 +30,18 @@ def raising(message):
         (raising("two\n lines"), "reports: two lines"),
     ],
 )
-def test_without_a_gpu_auto_explains_once_and_cuda_raises(monkeypatch, caplog, cupy, reason):
+@pytest.mark.parametrize("has_card", [False, True])
+def test_without_a_gpu_auto_explains_once_and_cuda_raises(
+    monkeypatch, caplog, cupy, reason, has_card
+):
+    monkeypatch.setattr(cuda, "_has_nvidia_card", lambda: has_card)
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setattr(cuda, "obstacle", cuda.driver_obstacle.__wrapped__)
     cuda.explain_fallback.cache_clear()
     assert select_device("cpu").name == "cpu" and not caplog.messages
     assert select_device().name == "cpu" and reason in select_device().reason
-    assert [reason in message for message in caplog.messages] == ([True] if cupy else [])
+    is_said = bool(cupy) and (has_card or "reports" in reason)
+    assert [reason in message for message in caplog.messages] == [True] * is_said
     with pytest.raises(DeviceError, match=f'{reason}.*device="cpu"'):
         select_device("cuda")
 

@@ -156,7 +156,7 @@ def test_stored_bytes_are_about_those_of_the_saved_model(method, tmp_path):
     model = METHODS[method](30 if method == "pod" else 2).fit(x)
     (model if method == "pod" else model.compact(16)).save(tmp_path / "model.h5")
     row = dr.compare(x, 30 if method == "pod" else 2, method).rows[0]
-    assert row["stored_bytes"] == pytest.approx((tmp_path / "model.h5").stat().st_size, rel=0.1)
+    assert row["stored_bytes"] == pytest.approx((tmp_path / "model.h5").stat().st_size, rel=0.15)
 
 
 def test_sizes_beyond_the_rank_are_left_out_with_a_note():

@@ -263,6 +263,7 @@ def test_ctrl_c_ends_a_command_inside_the_library():
     script = (
         "import ctypes, gpu_dr.io.containers.hdf5 as reader; from gpu_dr.cli.main import main\n"
         "reader.datasets = lambda _: print(flush=True) or ctypes.PyDLL(None).pause()\n"
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # in any shell
         "main()"
     )
     with subprocess.Popen(
@@ -270,7 +271,10 @@ def test_ctrl_c_ends_a_command_inside_the_library():
     ) as child:
         child.stdout.readline()
         child.send_signal(signal.SIGINT)
-        assert child.wait(10) == -signal.SIGINT
+        try:
+            assert child.wait(10) == -signal.SIGINT
+        finally:
+            child.kill()
 
 
 @pytest.mark.parametrize("logger", ["LabVIEW", "OpenFOAM"])

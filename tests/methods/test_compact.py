@@ -11,7 +11,7 @@ from gpu_dr.errors import GpuDrWarning, InputError
 def flow():
     """A noisy wave with four harmonics, and more of it."""
     time, x = np.ogrid[:700, : 2 * np.pi : 1500j]
-    waves = sum(np.cos(k * (0.37 * time - x)) / k for k in range(1, 5))
+    waves = sum(np.cos(k * (0.4137 * time - x)) / k for k in range(1, 5))
     noisy = np.random.default_rng(0).normal(5 + waves, 0.1).astype("f4").reshape(700, 2, 25, 30)
     return noisy[:600], noisy[600:]
 

@@ -224,7 +224,8 @@ def test_a_regime_library_survives_a_code(tmp_path):
         model = dr.RegimeClassifier().fit(records, 0.1)
     assert model.classify(*query).label == "fast"
     assert model.runs_[1].variance == pytest.approx(0.5, abs=0.02)
-    assert dr.RegimeClassifier(outliers="keep").fit(records, 0.1).runs_[1].variance[3] > 1e5
+    kept = dr.RegimeClassifier(outliers="keep").fit(records, 0.1)
+    assert kept.reconstruct(*query, at=[50], return_std=True)[1][0, 3] > 100
 
 
 def test_the_commands(run_cli, tmp_path):
