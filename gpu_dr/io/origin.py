@@ -1,6 +1,7 @@
 """Where the frames of a stack came from, so that they can be saved in the same arrangement."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +32,12 @@ class Origin:
     def model(self, file: int) -> str | Shell:
         """What a new file is to be like."""
         return self.paths[file] if self.shells is None else self.shells[file]
+
+    def names(self, files: Iterable[int]) -> list[str]:
+        """Their paths from the deepest folder that holds them all."""
+        paths = [self.paths[file] for file in files]
+        root = os.path.commonpath({os.path.dirname(path) for path in paths})
+        return [path[len(root) :].lstrip(os.sep) for path in paths]
 
     def image_shape(self, stack_shape: tuple[int, ...]) -> tuple[int, int]:
         height, width = stack_shape[-2:]

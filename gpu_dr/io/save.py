@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from gpu_dr.errors import InputError, OutputError
+from gpu_dr.io import export
 from gpu_dr.io.folder.checks import check_plan
 from gpu_dr.io.folder.plan import folder_of_files, one_file
 from gpu_dr.io.folder.writer import write_folder, write_one_file
@@ -35,9 +36,7 @@ def save_stack(
     elif family_of(suffix) == "images":
         write_one_file(stack, one_file(stack, target), target, overwrite=overwrite)
     else:
-        from gpu_dr.io.export import write_stack
-
-        write_stack(stack, target, overwrite)
+        export.write_stack(stack, target, overwrite)
 
 
 def check_folder(
@@ -52,4 +51,6 @@ def check_folder(
 
 
 def _names_a_folder(path: str | os.PathLike[str]) -> bool:
-    return os.path.isdir(path) or not (family_of(suffix_of(path)) or suffix_of(path) == ".vtkhdf")
+    return os.path.isdir(path) or not (
+        family_of(suffix_of(path)) or suffix_of(path) in export.SUFFIXES
+    )

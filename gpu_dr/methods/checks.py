@@ -9,6 +9,7 @@ import numpy as np
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.errors import InputError, RankError, warn
 from gpu_dr.io.stack import Stack, as_array
+from gpu_dr.ops.data.spurious import check_outliers
 
 _TIE = 1e-4
 
@@ -25,8 +26,7 @@ def positive_number(name: str, value: Any, below: float = math.inf) -> None:
 
 
 def repair_settings(fill: Any, min_valid: Any, outliers: Any) -> None:
-    if outliers not in ("auto", "keep"):
-        raise InputError(f'outliers must be "auto" or "keep", not {outliers!r}.')
+    check_outliers(outliers)
     if fill not in ("interpolate", "gappy"):
         raise InputError(f'fill must be "interpolate" or "gappy", not {fill!r}.')
     if not isinstance(min_valid, numbers.Real) or not 0 <= float(min_valid) <= 1:

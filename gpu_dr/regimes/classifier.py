@@ -15,6 +15,7 @@ from gpu_dr.errors import InputError, warn
 from gpu_dr.io.source import ArraySource
 from gpu_dr.io.stack import Metadata, Stack
 from gpu_dr.io.stored.state_check import Numbers, check_metadata, check_state, require
+from gpu_dr.ops.data.spurious import check_outliers
 from gpu_dr.regimes.engine import METHODS, Engine
 from gpu_dr.regimes.library import (
     Run,
@@ -177,8 +178,7 @@ class RegimeClassifier:
     def _check_settings(self) -> None:
         if self.method not in ("auto", *METHODS):
             raise InputError(f"method must be auto, {', '.join(METHODS)}; not {self.method!r}.")
-        if self.outliers not in ("auto", "keep"):
-            raise InputError(f'outliers must be "auto" or "keep", not {self.outliers!r}.')
+        check_outliers(self.outliers)
         check_n_modes(self.n_modes)
         Drift(self.frequency_drift, self.gain_drift, self.offset_drift or 0, self.zero_drift or 0)
 

@@ -14,6 +14,7 @@ from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import Part, blocks_in_flight, frame_parts, map_reduce
 from gpu_dr.errors import GpuDrWarning, InputError, RankError, warn
 from gpu_dr.io.stack import Stack
+from gpu_dr.ops.data.gaps import bridged
 from gpu_dr.regimes.broadband import Broadband, learn_broadband
 from gpu_dr.regimes.records import Record
 from gpu_dr.regimes.tones import (
@@ -139,8 +140,8 @@ def _bridged(series: np.ndarray, lost: np.ndarray) -> np.ndarray:
     """With straight lines through the lost rows, as the series must stay evenly spaced."""
     if not len(lost):
         return series
-    kept = np.delete(times := np.arange(len(series)), lost)
-    return np.column_stack([np.interp(times, kept, column[kept]) for column in series.T])
+    kept = np.delete(np.arange(len(series)), lost)
+    return bridged(series[kept], kept, len(series))
 
 
 def _half_squared_steps(series: np.ndarray, lag: int, modes: np.ndarray) -> np.ndarray:

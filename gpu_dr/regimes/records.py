@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.device import Device
-from gpu_dr.errors import GpuDrWarning, InputError, warn
+from gpu_dr.errors import InputError, warn
 from gpu_dr.io.stack import Stack, as_stack
 from gpu_dr.ops.data.spurious import Screened
 
@@ -74,15 +73,9 @@ def screened(record: Record, outliers: str, device: Device) -> Record:
     """The record with NaN for its spurious values, as the methods find them."""
     if outliers == "keep":
         return record
-    from gpu_dr.ops.data.snapshots import Snapshots
+    from gpu_dr.ops.data.snapshots import if_spurious
 
-    try:
-        data = Snapshots(record.stack, device, min_valid=0, outliers=outliers)
-        with warnings.catch_warnings(action="ignore", category=GpuDrWarning):  # POD repeats it
-            data.check()
-    except InputError:  # learning from it names the record
-        return record
-    if not data.n_outliers:
+    if (data := if_spurious(record.stack, device)) is None:
         return record
     for note in data.spurious_notes():
         warn(f"A record of {record.label!r}: {note}")

@@ -34,10 +34,8 @@ def encode_names(stack: Stack) -> bytes:
         return tags_of(origin.model(used[number]), kept, shape, stack.dtype) if is_tiff else b""
 
     shells = map_parallel(tags, range(len(used)))
-    paths = [origin.paths[number] for number in used]
-    root = os.path.commonpath({os.path.dirname(path) for path in paths})
     table = {
-        "names": [path[len(root) :].lstrip(os.sep).replace(os.sep, "/") for path in paths],
+        "names": [name.replace(os.sep, "/") for name in origin.names(used)],
         "file": files.tolist(),
         "page": pages.tolist(),
         "pairing": origin.pairing,

@@ -114,7 +114,8 @@ def _likely_time_axis(
         return timed[0]
     if plane and len(free) == 2 and n_arrays == 1 and free[0] > 0 and shape[free[0]] <= 3:
         return free[1]  # (y, x, component, time), as MATLAB users keep fields
-    spatial = [] if plane else [n for n in free if shape[n] in lengths_in_space(catalog, name)]
+    lengths = set() if plane or not free else lengths_in_space(catalog, name)
+    spatial = [n for n in free if shape[n] in lengths]
     if spatial and len(others := [n for n in free if n not in spatial]) == 1:
         return others[0]  # as in u(x, t), or a matrix of points by time
     if not plane and ((timed and timed[0] > 0) or (catalog.from_matlab and len(shape) > 2)):

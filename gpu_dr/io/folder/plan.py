@@ -70,11 +70,10 @@ def folder_of_files(stack: Stack) -> Plan:
     order = np.argsort(file, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(file[order])) + 1)
     groups.sort(key=lambda images: images[0])
-    paths = [origin.paths[file[images[0]]] for images in groups]
-    root = os.path.commonpath({os.path.dirname(path) for path in paths})
+    names = origin.names(file[images[0]] for images in groups)
     files, renamed = [], []
-    for images, path in zip(groups, paths, strict=True):
-        name, model = path[len(root) :].lstrip(os.sep), origin.model(file[images[0]])
+    for images, name in zip(groups, names, strict=True):
+        model = origin.model(file[images[0]])
         if not _format_fits(name, model, (len(images), *shape), stack.dtype, page[images]):
             renamed.append(name)
             name = f"{os.path.splitext(name)[0]}.tif"

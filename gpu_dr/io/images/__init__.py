@@ -22,7 +22,9 @@ _MODULES = {
     **dict.fromkeys((".avi", ".mp4", ".mov", ".mkv"), "video"),
 }
 SUFFIXES = frozenset(_MODULES)
-VIDEO_SUFFIXES = frozenset({".cine", ".mraw", ".avi", ".mp4", ".mov", ".mkv"})
+VIDEO_SUFFIXES = frozenset(
+    suffix for suffix, module in _MODULES.items() if module in ("phantom", "photron", "video")
+)
 
 
 def open_images(path: str | os.PathLike[str]) -> Stack:

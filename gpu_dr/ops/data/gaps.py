@@ -1,6 +1,7 @@
 """Finding missing values, and filling them from the points around."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -37,6 +38,13 @@ class GapSurvey:
         """Snapshots that are lost whichever points are kept, and must have no say in that."""
         some = self.of_frames[self.of_frames > 0]
         return self.of_frames < (_LEAST_OF_A_FRAME * np.median(some) if len(some) else 0)
+
+
+def bridged(rows: np.ndarray, kept: np.ndarray, n: int) -> np.ndarray:
+    """A row for each of n times, from those at the times `kept`, with straight lines between."""
+    if len(kept) == n:
+        return rows
+    return np.apply_along_axis(partial(np.interp, range(n), kept), 0, rows)
 
 
 def survey_gaps(stack: Stack, device: Device) -> GapSurvey:

@@ -1,5 +1,6 @@
 """The one interface through which methods see the data."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, to_host
+from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import Axis
-from gpu_dr.errors import InputError
+from gpu_dr.errors import GpuDrWarning, InputError
 from gpu_dr.io.source import ArraySource
 from gpu_dr.io.stack import Stack
 from gpu_dr.ops.data import tile_products
@@ -275,6 +277,20 @@ class Snapshots(Prepared):
             if self._accept(to_host(norms)[0]):
                 self.cache["mean"] = to_host(sums)[0] / self.n
                 return
+
+
+def if_spurious(stack: Stack, device: Device) -> Snapshots | None:
+    """For jobs that are no fit: the screened snapshots, or None if no value is found spurious.
+
+    That includes data too poor to screen, whose fault the job itself names.
+    """
+    try:
+        data = Snapshots(stack, device, min_valid=0, outliers="auto")
+        with warnings.catch_warnings(action="ignore", category=GpuDrWarning):  # they concern fits
+            data.check()
+    except InputError:
+        return None
+    return data if data.n_outliers else None
 
 
 def check_not_empty(stack: Stack) -> None:

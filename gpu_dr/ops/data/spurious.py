@@ -6,6 +6,7 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside, working_dtype
 from gpu_dr.backend.threads import spans
+from gpu_dr.errors import InputError
 from gpu_dr.io.source import Source, WrappingSource
 from gpu_dr.ops.data.median_test import local_medians
 
@@ -45,6 +46,11 @@ class Screen:
         found = (values < np.float64(least)) | (values > np.float64(most))
         found[found] = unusual(values[found], self.huge)
         return found
+
+
+def check_outliers(setting: object) -> None:
+    if setting not in ("auto", "keep"):
+        raise InputError(f'outliers must be "auto" or "keep", not {setting!r}.')
 
 
 def unusual(values: Array, huge: float) -> Array:

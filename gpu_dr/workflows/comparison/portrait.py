@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from gpu_dr.errors import GpuDrWarning
 from gpu_dr.io.stack import Metadata, Stack
 from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.methods.pod import POD
+from gpu_dr.ops.data.gaps import bridged
 from gpu_dr.workflows.comparison.frequencies import power_spectrum
 from gpu_dr.workflows.comparison.probes import Plane, liveliest_points, series_at, suspect_points
 from gpu_dr.workflows.comparison.residuals import Residual
@@ -64,9 +64,7 @@ class Times:
 
     def bridged(self, rows: np.ndarray) -> np.ndarray:
         """Evenly spaced in time again, for a spectrum."""
-        if len(self.kept) == len(self.stack):
-            return rows
-        return np.apply_along_axis(partial(np.interp, range(len(self.stack)), self.kept), 0, rows)
+        return bridged(rows, self.kept, len(self.stack))
 
 
 def portray(

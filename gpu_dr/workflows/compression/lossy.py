@@ -65,7 +65,9 @@ def write_lossy(
     if yardstick.of_images and (target.error or not bound):
         levels = relief_levels(relief := yardstick.relief())
         layout = replace(layout, relief=float(relief.min()))
-        found = replace(found, relief=relief_of(record.regions, layout.relief, levels).astype(real))
+        found = replace(
+            found, relief=relief_of(record.layout.regions, layout.relief, levels).astype(real)
+        )
         norm = math.sqrt(len(stack) * stack.n_points) / _WORST_REGION
     steps = _FINEST_STEP[real.name], 4 * math.sqrt(len(stack) * stack.n_points)
     if bound:

@@ -82,7 +82,7 @@ def find_yardstick(record: Record, survey: Survey, real: np.dtype, device: Devic
     share = min(1, survey.energy / (energies.norm**2 or 1))
     energies = replace(energies, by_snapshot=share * energies.by_snapshot)
     of_images = stack.kind in ("images", "pairs") and stack.dtype != bool and bool(survey.energy)
-    found = Yardstick("mean", energies, record.regions, of_images)
+    found = Yardstick("mean", energies, record.layout.regions, of_images)
     if not of_images:
         return found
     if len(stack) >= _FEWEST_FRAMES:
@@ -95,7 +95,7 @@ def find_yardstick(record: Record, survey: Survey, real: np.dtype, device: Devic
             found = replace(found, energies=replace(found.energies, by_region=stricter))
     faintest = _FAINTEST**2 * found.energies.norm**2 / (len(stack) * stack.n_points)
     faintest = max(faintest, (stack.dtype.kind != "f") * (0.5 / survey.scale) ** 2)
-    least = faintest * len(stack) * record.regions.sums(np.ones(stack.n_points))
+    least = faintest * len(stack) * record.layout.regions.sums(np.ones(stack.n_points))
     by_region = np.maximum(found.energies.by_region, least)
     return replace(found, energies=replace(found.energies, by_region=by_region))
 
@@ -120,7 +120,7 @@ def squared_errors(record: Record, survey: Survey, real: np.dtype, decoded: Sour
 
 
 def _sum_squares(record: Record, name: str, values: BlockFunction) -> Squares:
-    stack, regions = record.stack, record.regions
+    stack, regions = record.stack, record.layout.regions
     n_components = stack.shape[1] if stack.kind == "fields" and stack.ndim > 3 else 1
     by_snapshot, largest = list[np.ndarray](), list[float]()
     by_region = np.zeros((regions.planes, regions.down, regions.across))

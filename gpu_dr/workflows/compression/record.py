@@ -9,8 +9,7 @@ import numpy as np
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.passes import BlockFunction, Part, blocks_in_flight, frame_parts, map_reduce
-from gpu_dr.io.archive.layout import REGION, Layout, longest_chunk
-from gpu_dr.io.archive.transform import Tiling
+from gpu_dr.io.archive.layout import Layout, longest_chunk
 from gpu_dr.io.stack import Stack
 
 _BYTES_PER_CHUNK_VALUE = 48
@@ -44,10 +43,6 @@ class Record:
     def layout(self) -> Layout:
         shape = tuple(map(int, self.stack.shape))
         return Layout(shape, self.stack.dtype.name, self.chunk, self.group)
-
-    @property
-    def regions(self) -> Tiling:
-        return Tiling.of(self.stack.shape[1:], REGION)
 
     def affordable(self, wanted: int, bytes_per_value: int) -> int:
         """How many of `wanted` snapshots fit in half of the budget; at least one."""

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +9,8 @@ import numpy as np
 from gpu_dr.backend.arrays import working_dtype
 from gpu_dr.backend.passes import Part
 from gpu_dr.backend.threads import spans
-from gpu_dr.errors import GpuDrWarning, InputError
 from gpu_dr.io.archive.chunks import scaled_difference
-from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.data.snapshots import if_spurious
 from gpu_dr.ops.data.spurious import Screened
 from gpu_dr.workflows.compression.record import Record
 
@@ -79,14 +77,9 @@ class Screen:
 def _spurious(record: Record) -> Screened | None:
     if record.stack.kind in ("images", "pairs"):
         return None
-    try:
-        data = Snapshots(record.stack, record.host, min_valid=0, outliers="auto")
-        with warnings.catch_warnings(action="ignore", category=GpuDrWarning):  # about fits
-            data.check()
-    except InputError:  # too little data to tell
-        return None
-    screen = data.space.screen
-    return Screened(record.stack.source, screen) if screen and data.n_outliers else None
+    data = if_spurious(record.stack, record.host)
+    screen = data.space.screen if data else None
+    return Screened(record.stack.source, screen) if screen else None
 
 
 @dataclass(frozen=True, eq=False)
