@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bench.harness import optional_peer, skip
+from gpu_dr.backend import rapids
 from gpu_dr.backend.device import select_device
-from gpu_dr.ops.gpu import rapids
 
 
 @dataclass

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from gpu_dr.backend.profiling_memory import MemoryWatch
+from gpu_dr.profiling.memory import MemoryWatch
 
 DATA = Path(os.environ.get("GPU_DR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -11,8 +11,8 @@ import psutil
 from threadpoolctl import threadpool_info
 
 from gpu_dr.backend import cuda
-from gpu_dr.backend.profiling_limits import machine_limits
 from gpu_dr.backend.threads import thread_count
+from gpu_dr.profiling.limits import machine_limits
 
 
 def hardware(device):

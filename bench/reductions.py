@@ -15,13 +15,13 @@ def as_rows(snapshots):
 
 
 def images(n=100, side=1024):
-    from gpu_dr.workflows.synthetic.particles import particle_images
+    from gpu_dr.datasets.particles import particle_images
 
     return as_rows(particle_images(n, (side, side), seed=1))
 
 
 def wake(n=13_200, seed=1):
-    from gpu_dr.workflows.synthetic.wake import transient_wake
+    from gpu_dr.datasets.wake import transient_wake
 
     return as_rows(transient_wake(n, seed=seed))
 

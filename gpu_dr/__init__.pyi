@@ -1,15 +1,21 @@
 from . import ops as ops
-from .api.compare import Comparison as Comparison
-from .api.compare import compare as compare
-from .api.load import load as load
-from .api.models import load_model as load_model
-from .api.profiling import Profile as Profile
-from .api.profiling import profile as profile
-from .api.validate import validate as validate
+from .background.model import Background as Background
+from .background.model import remove_background as remove_background
+from .comparison.run import Comparison as Comparison
+from .comparison.run import compare as compare
+from .compression.result import Compression as Compression
+from .compression.run import compress as compress
+from .data.stack import Stack as Stack
+from .datasets.cylinder import cylinder_pressure as cylinder_pressure
+from .datasets.particles import ParticleSequence as ParticleSequence
+from .datasets.particles import background_error as background_error
+from .datasets.wake import free_stream as free_stream
+from .datasets.wake import transient_wake as transient_wake
 from .errors import GpuDrError as GpuDrError
 from .errors import GpuDrWarning as GpuDrWarning
-from .io.distributed import distribute as distribute
-from .io.stack import Stack as Stack
+from .flow.validation import validate as validate
+from .io.arrays import distribute as distribute
+from .io.recording.load import load as load
 from .methods.compact import CompactModel as CompactModel
 from .methods.decoders.local import NeighborDecoder as NeighborDecoder
 from .methods.decoders.local import TaylorDecoder as TaylorDecoder
@@ -22,8 +28,10 @@ from .methods.mds import MDS as MDS
 from .methods.metrics import reconstruction_error as reconstruction_error
 from .methods.metrics import residual_variance as residual_variance
 from .methods.pod import POD as POD
+from .models import load_model as load_model
+from .profiling.profile import Profile as Profile
+from .profiling.profile import profile as profile
 from .regimes.classifier import RegimeClassifier as RegimeClassifier
-from .regimes.cylinder import cylinder_pressure as cylinder_pressure
 from .regimes.evaluation import evaluate_regimes as evaluate_regimes
 from .report.field_plots import plot_mode as plot_mode
 from .report.field_plots import plot_reconstruction as plot_reconstruction
@@ -32,13 +40,5 @@ from .report.plots import plot_errors as plot_errors
 from .report.plots import plot_probe_spectrum as plot_probe_spectrum
 from .report.plots import plot_residual_variance as plot_residual_variance
 from .report.plots import plot_trajectory as plot_trajectory
-from .workflows.background import Background as Background
-from .workflows.background import remove_background as remove_background
-from .workflows.compression import Compression as Compression
-from .workflows.compression import compress as compress
-from .workflows.synthetic.particles import ParticleSequence as ParticleSequence
-from .workflows.synthetic.particles import background_error as background_error
-from .workflows.synthetic.wake import free_stream as free_stream
-from .workflows.synthetic.wake import transient_wake as transient_wake
 
 __version__: str

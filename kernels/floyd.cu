@@ -1,4 +1,4 @@
-// The two steps of blocked Floyd-Warshall; see ops/geodesic/floyd.py.
+// The two steps of blocked Floyd-Warshall; see ops/paths/floyd.py.
 // variants: real=float32 PIVOTS=64 TILE=128
 // variants: real=float64 PIVOTS=64 TILE=64
 

@@ -1,5 +1,5 @@
 // Small LASSO problems by an active-set search, one to a warp. docs/lasso.md gives the method, and
-// gpu_dr/ops/cpu/lasso_search.py is its twin. Every scalar is the same in all 32 lanes, and each
+// gpu_dr/ops/batched_lasso/search_cpu.py is its twin. Every scalar is the same in all 32 lanes, and each
 // function that writes to memory ends on a barrier.
 // variants: real=float32,float64
 
@@ -8,7 +8,7 @@
 #define FOR_LANES(i, count) _Pragma("unroll 1") for (int i = threadIdx.x; i < (count); i += 32)
 #define NEIGHBOURS 16
 
-// Explained in gpu_dr/ops/fitting/lasso_rules.py, whose KERNEL_RULES has this order.
+// Explained in gpu_dr/ops/batched_lasso/rules.py, whose KERNEL_RULES has this order.
 struct Rules {
     double descent, shortcut, eagerness, rounding, dependent, coarse, tolerance, residual_tolerance,
         gap_tolerance, no_penalty, free_rounds, refactor_every, most_failed_checks;

@@ -1,5 +1,5 @@
 // out = images - clip(strengths @ modes), or that light itself where `images` is null.
-// Integers are rounded and stop at `low` and `high`, and NaN becomes 0; see ops/fitting/mode_sums.py.
+// Integers are rounded and stop at `low` and `high`, and NaN becomes 0; see background/mode_sums.py.
 // variants: sample=uint8,uint16 real=float32 wide=float32 stored=uint8,float32 ROWS=8 PACK=4
 // variants: sample=float64 real=float64 wide=float64 stored=float64 ROWS=8 PACK=1
 

@@ -1,4 +1,4 @@
-// Shortest paths from groups of LANES sources, a block to a group; see ops/geodesic/relaxation.py.
+// Shortest paths from groups of LANES sources, a block to a group; see ops/paths/relaxation.py.
 // A warp relaxes one node: a lane is one source on one of 32 / LANES edges. A group's whole
 // search runs in one launch. The result does not depend on the order of the threads.
 // variants: real=float32,float64 LANES=8,32

@@ -1,4 +1,4 @@
-// Least squares that ignores samples far above the fit. gpu_dr/ops/fitting/robust_fit.py has the rule.
+// Least squares that ignores samples far above the fit. gpu_dr/background/robust_fit.py has the rule.
 // variants: real=float32,float64 MOST_VECTORS=4,16 TEAM=1,256
 //
 // TEAM threads share a column. Short columns have one each, and are stored side by side, so that a

@@ -1,4 +1,4 @@
-"""`python -m bench.cylinder OUT.npz` computes the data in gpu_dr/regimes/data/cylinder.npz."""
+"""`python -m bench.cylinder OUT.npz` computes the data in gpu_dr/datasets/cylinder.npz."""
 
 import argparse
 from pathlib import Path

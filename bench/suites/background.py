@@ -10,8 +10,8 @@ from scipy import ndimage
 
 import gpu_dr as dr
 from bench.harness import Row, best_time, time_command, time_python
-from gpu_dr.io.stack import as_stack
-from gpu_dr.workflows.synthetic.particles import ParticleSequence, background_error
+from gpu_dr.datasets.particles import ParticleSequence, background_error
+from gpu_dr.io.arrays import as_stack
 
 MODES, WINDOW = 4, 21
 

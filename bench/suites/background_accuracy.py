@@ -4,8 +4,8 @@ import numpy as np
 
 import gpu_dr as dr
 from bench.harness import Row, optional_peer
-from gpu_dr.workflows.background.study import SWEPT, Study, best_of_each
-from gpu_dr.workflows.synthetic.particles import ParticleSequence
+from gpu_dr.background.study import SWEPT, Study, best_of_each
+from gpu_dr.datasets.particles import ParticleSequence
 
 # The method was developed on seeds under 200, at other densities and sizes than these.
 SEQUENCES = [

@@ -12,8 +12,8 @@ import numpy as np
 import gpu_dr as dr
 from bench.harness import Row, best_time, peak_memory, skip
 from gpu_dr.cli.main import main
-from gpu_dr.io.source import ComputedSource
-from gpu_dr.workflows.synthetic.particles import ParticleSequence, background_error
+from gpu_dr.data.source import ComputedSource
+from gpu_dr.datasets.particles import ParticleSequence, background_error
 
 DISTINCT = 40
 

@@ -19,10 +19,10 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from bench.harness import Row, best_time, optional_data, peak_memory, time_command
 from bench.reductions import JETS, with_noise
-from gpu_dr.api.compare import compare
 from gpu_dr.cli.demos.jet import load_jet
 from gpu_dr.cli.main import main
-from gpu_dr.workflows.synthetic import wake
+from gpu_dr.comparison.run import compare
+from gpu_dr.datasets import wake
 
 PEER = "scikit-learn, refitted"
 

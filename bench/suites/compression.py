@@ -29,9 +29,9 @@ from bench.harness import (
 )
 from bench.reductions import JETS, with_noise
 from bench.suites.background_accuracy import WRONG, vectors
-from gpu_dr.workflows.compression.search import Goal, find_step
-from gpu_dr.workflows.synthetic.particles import particle_images
-from gpu_dr.workflows.synthetic.wake import transient_wake
+from gpu_dr.compression.search import Goal, find_step
+from gpu_dr.datasets.particles import particle_images
+from gpu_dr.datasets.wake import transient_wake
 
 _PEERS = {"SZ3": ("SZ3", "absolute", 2), "ZFP": ("Zfp", "accuracy", 40)}  # with a first guess
 _PEER_SCRIPT = """

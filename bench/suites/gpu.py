@@ -12,11 +12,11 @@ from bench.harness import Row, skip
 from bench.race import race, relative_difference, seconds_of
 from bench.suites.lasso import problems
 from gpu_dr.backend.device import select_device
-from gpu_dr.ops.data.convert import convert_and_centre
-from gpu_dr.ops.fitting.mode_sums import store_less_modes
-from gpu_dr.ops.geodesic.paths import path_lengths
-from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel, gram_to_squared_distances
-from gpu_dr.workflows.synthetic.wake import transient_wake
+from gpu_dr.background.mode_sums import store_less_modes
+from gpu_dr.datasets.wake import transient_wake
+from gpu_dr.ops.distances.kernel_matrix import distances_to_kernel, gram_to_squared_distances
+from gpu_dr.ops.paths.lengths import path_lengths
+from gpu_dr.ops.products.convert import convert_and_centre
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 import gpu_dr as dr
 from bench.harness import optional_peer
 from bench.race import race, relative_difference
-from gpu_dr.workflows.synthetic.particles import particle_images
-from gpu_dr.workflows.synthetic.wake import transient_wake
+from gpu_dr.datasets.particles import particle_images
+from gpu_dr.datasets.wake import transient_wake
 
 
 def noise(n, p, dtype):

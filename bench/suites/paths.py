@@ -7,7 +7,7 @@ from scipy.sparse import csgraph
 import gpu_dr as dr
 from bench.harness import Row
 from bench.race import race, seconds_of
-from gpu_dr.workflows.synthetic.wake import transient_wake
+from gpu_dr.datasets.wake import transient_wake
 
 SAMPLED_SOURCES = 300  # on large graphs; SciPy's time for the rest is taken in proportion
 

@@ -14,8 +14,8 @@ from PIL import Image
 
 from bench.harness import Row, best_time, time_command
 from gpu_dr.backend.threads import thread_count
+from gpu_dr.datasets.particles import particle_images
 from gpu_dr.io.recording.load import load
-from gpu_dr.workflows.synthetic.particles import particle_images
 
 
 def rows(device, quick):

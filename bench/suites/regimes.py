@@ -18,9 +18,9 @@ import numpy as np
 
 from bench import rigs
 from bench.harness import Row, optional_data, optional_peer, time_command
+from gpu_dr.datasets.cylinder import cylinder_pressure
 from gpu_dr.errors import GpuDrWarning
 from gpu_dr.regimes.classifier import RegimeClassifier
-from gpu_dr.regimes.cylinder import cylinder_pressure
 from gpu_dr.regimes.evaluation import evaluate_regimes
 
 SEED = 90210

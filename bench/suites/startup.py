@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.harness import Row, time_command, time_python
-from gpu_dr.workflows.synthetic.wake import transient_wake
+from gpu_dr.datasets.wake import transient_wake
 
 _PEER = """
 import sys

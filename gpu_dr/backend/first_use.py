@@ -12,7 +12,7 @@ from gpu_dr.backend.stages import stage
 
 # Only the ops know what their kernels should give. The hook is a name, as they lie a layer above
 # and need not have been imported when a device is chosen.
-CHECK_HOOK = "gpu_dr.ops.gpu.selfcheck:check_kernels"
+CHECK_HOOK = "gpu_dr.selfcheck:check_kernels"
 _CHECKS_VERSION = 2  # a pass of fewer checks does not count
 
 _lock = threading.RLock()

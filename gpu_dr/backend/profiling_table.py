@@ -1,12 +1,18 @@
-"""A timeline as a table: one row for all runs of a stage inside the same stages."""
+"""A profile as a table: one row for all runs of a stage inside the same stages."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpu_dr.backend.memory import format_bytes
-from gpu_dr.backend.profiling_limits import Limits
-from gpu_dr.backend.profiling_memory import Peak
-from gpu_dr.backend.profiling_timeline import Span
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Per second: float32 operations, bytes of the device's memory, and bytes sent to the GPU."""
+
+    arithmetic: float
+    bandwidth: float
+    link: float | None
 
 
 @dataclass
@@ -42,23 +48,6 @@ class StageRow:
         }
         name, least = max(least_seconds.items(), key=lambda item: item[1])
         return (name, least / self.seconds) if least and self.seconds > 0 else None
-
-
-def stage_rows(spans: Sequence[Span], peaks: Mapping[object, Peak]) -> list[StageRow]:
-    """Each row is followed by those inside it, in the order in which they first ran."""
-    rows: dict[tuple[str, ...], StageRow] = {}
-    for span in spans:
-        row, peak = rows.setdefault(span.path, StageRow(span.path)), peaks[span.stage]
-        row.calls += 1
-        row.seconds += span.seconds
-        row.peak_host = max(row.peak_host, peak.host)
-        row.peak_device = max(row.peak_device, peak.device)
-        for path in _outwards(span.path):
-            rows[path].flops += span.stage.flops
-            rows[path].bytes_read += span.stage.bytes_read
-            rows[path].bytes_moved += span.stage.bytes_moved
-    first_run = {path: number for number, path in enumerate(rows)}
-    return sorted(rows.values(), key=lambda row: [first_run[p] for p in _outwards(row.path)][::-1])
 
 
 def _outwards(path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

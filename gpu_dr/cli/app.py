@@ -7,8 +7,7 @@ import typer
 
 from gpu_dr import __version__
 from gpu_dr.cli import commands
-from gpu_dr.cli.discovery import add_commands
-from gpu_dr.cli.every_command import add_shared_options
+from gpu_dr.cli.every_command import add_commands, add_shared_options
 
 
 def _show_version(asked: bool) -> None:

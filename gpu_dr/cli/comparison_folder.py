@@ -6,10 +6,10 @@ from typing import Any
 
 import typer
 
-from gpu_dr.api.compare import Comparison, compare
 from gpu_dr.backend.stages import stage
-from gpu_dr.io.stack import Stack
-from gpu_dr.report.comparison import comparison_page
+from gpu_dr.comparison.page import comparison_page
+from gpu_dr.comparison.run import Comparison, compare
+from gpu_dr.data.stack import Stack
 from gpu_dr.report.page import PAGE_NAME, report_folder
 
 _MOST_INPUTS_SHOWN = 20

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from gpu_dr.backend.arrays import to_host
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, OutputError
 from gpu_dr.io.output import whole_folder
-from gpu_dr.io.stack import Stack
 from gpu_dr.io.tables.csv_output import write_csv
 from gpu_dr.methods.base import Reduction
 from gpu_dr.methods.nonlinear import ManifoldReduction
@@ -47,7 +47,7 @@ def embed_to_folder(
         _write_table(z, stack.dt, staged / _TABLE)
         if plot:
             from gpu_dr.report.embedding import embedding_figure
-            from gpu_dr.report.figure_file import save_figure
+            from gpu_dr.report.page import save_figure
 
             save_figure(embedding_figure(z, stack.dt, method), staged / _PICTURE)
         if save_model:

@@ -1,14 +1,26 @@
 """What every command has without asking for it: progress bars, --profile and --trace."""
 
 import functools
+import importlib
+import pkgutil
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
+
+
+def add_commands(app: typer.Typer, package: ModuleType) -> None:
+    for module in pkgutil.iter_modules(package.__path__):
+        command = importlib.import_module(f"{package.__name__}.{module.name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=module.name)
+        else:
+            app.command(module.name)(command)
 
 
 def _start_watching(
@@ -30,8 +42,8 @@ def _start_watching(
 
 @contextmanager
 def _profiling(trace: Path | None, overwrite: bool) -> Iterator[None]:
-    from gpu_dr.api.profiling import profile
     from gpu_dr.errors import InputError
+    from gpu_dr.profiling.profile import profile
 
     if trace and trace.suffix.lower() != ".json":  # so that it never takes a recording's place
         raise InputError(f"--trace takes the name of a .json file, not {trace}.")

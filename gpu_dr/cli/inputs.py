@@ -64,18 +64,18 @@ def _with_load_options(
 
 
 def _load(inputs: Any, scheduler: str | None, validate: bool, **options: Any) -> Any:
-    from gpu_dr.api.load import load
+    from gpu_dr.io.recording.load import load
 
     logging.getLogger("tifffile").disabled = True  # what bears on the pixels becomes our own error
     # As a set, the files that a shell expands are sorted and sifted like those of a quoted glob.
     stack = load(set(inputs) if isinstance(inputs, list) else inputs, **options)
     if validate:
-        from gpu_dr.api.validate import validate as validated
+        from gpu_dr.flow.validation import validate as validated
 
         stack = validated(stack)
     if scheduler is None:
         return stack
-    from gpu_dr.io.distributed import distribute
+    from gpu_dr.io.arrays import distribute
 
     return distribute(stack, scheduler)
 

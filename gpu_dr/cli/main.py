@@ -7,7 +7,7 @@ import sys
 import warnings
 from typing import Any
 
-from gpu_dr.cli.interrupts import INTERRUPTED, CtrlC
+from gpu_dr.backend.interrupts import INTERRUPTED, CtrlC
 from gpu_dr.errors import GpuDrError
 
 # Words between blanks only, so that a file's name stays as it is.

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.api.models import load_model
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
+from gpu_dr.io.arrays import as_stack
 from gpu_dr.io.output import watch_inputs
 from gpu_dr.io.recording import options
-from gpu_dr.io.stack import Stack, as_stack
 from gpu_dr.io.tables.csv_output import write_csv
+from gpu_dr.models import load_model
 from gpu_dr.regimes.classifier import RegimeClassifier
 from gpu_dr.regimes.log_table import SUFFIXES, Clock
 from gpu_dr.regimes.logs import Columns, QueryLog, read_runs
@@ -57,7 +58,7 @@ def as_columns(time: str | None, label: str | None, ignore: list[str] | None) ->
 
 
 def _is_log(path: Path) -> bool:
-    from gpu_dr.io.fields import count_fields
+    from gpu_dr.io.readers.fields.opening import count_fields
 
     return path.is_file() and path.suffix.lower() in SUFFIXES and count_fields(path) == 1
 

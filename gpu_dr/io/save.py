@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, OutputError
-from gpu_dr.io import export
-from gpu_dr.io.folder.checks import check_plan
-from gpu_dr.io.folder.plan import folder_of_files, one_file
-from gpu_dr.io.folder.writer import write_folder, write_one_file
+from gpu_dr.io.formats import FORMATS, family_of, suffix_of
 from gpu_dr.io.output import check_disk_space, check_output
-from gpu_dr.io.recording.formats import family_of, suffix_of
-from gpu_dr.io.stack import Stack
+from gpu_dr.io.writers import export
+from gpu_dr.io.writers.folder.checks import check_plan
+from gpu_dr.io.writers.folder.plan import folder_of_files, one_file
+from gpu_dr.io.writers.folder.writer import write_folder, write_one_file
 
 
 def save_stack(
@@ -51,6 +51,4 @@ def check_folder(
 
 
 def _names_a_folder(path: str | os.PathLike[str]) -> bool:
-    return os.path.isdir(path) or not (
-        family_of(suffix_of(path)) or suffix_of(path) in export.SUFFIXES
-    )
+    return os.path.isdir(path) or suffix_of(path) not in FORMATS

@@ -15,15 +15,17 @@ from gpu_dr.backend.arrays import Array, as_given, copy_into, is_on_gpu, to_host
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.planner import block_bytes
+from gpu_dr.data.source import ComputedSource, Source
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import warn
-from gpu_dr.io.source import ComputedSource, Source
-from gpu_dr.io.stack import Metadata, Stack, as_array, as_stack
+from gpu_dr.io.arrays import as_array, as_stack
 from gpu_dr.methods import checks, stored_form
-from gpu_dr.ops.data.preparation import report_lost, without_lost_frames
-from gpu_dr.ops.data.snapshots import Snapshots, check_not_empty
-from gpu_dr.ops.data.space import Space
-from gpu_dr.ops.data.staging import block_bytes
-from gpu_dr.ops.spectral.eigen import signs_of
+from gpu_dr.ops.eigen.largest import signs_of
+from gpu_dr.ops.snapshots.preparation import report_lost, without_lost_frames
+from gpu_dr.ops.snapshots.space import Space
+from gpu_dr.ops.snapshots.view import Snapshots, check_not_empty
 
 # Takes coordinates, and which fitted snapshot each row is (or None); gives snapshots.
 Decoding = Callable[[np.ndarray, np.ndarray | None], Array]
@@ -211,7 +213,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write coordinates, mean and any modes, with the grid, as .h5, .mat, .dat or .vtkhdf."""
-        from gpu_dr.io.export import export_results
+        from gpu_dr.io.writers.export import export_results
 
         check_is_fitted(self)
         fields, series = self._exported()

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import to_host
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, RankError, warn
-from gpu_dr.io.stack import Stack, as_array
-from gpu_dr.ops.data.spurious import check_outliers
+from gpu_dr.io.arrays import as_array
+from gpu_dr.ops.snapshots.spurious import check_outliers
 
 _TIE = 1e-4
 

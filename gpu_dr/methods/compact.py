@@ -10,14 +10,14 @@ from sklearn.base import clone
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import GpuDrWarning, InputError, RankError, warn
-from gpu_dr.io.stack import Stack
 from gpu_dr.io.stored.state_check import check_state, require
 from gpu_dr.methods import stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.decoders.validation import time_folds
 from gpu_dr.methods.pod import POD
-from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.ops.snapshots.view import Snapshots
 
 if TYPE_CHECKING:
     from gpu_dr.methods.nonlinear import ManifoldReduction

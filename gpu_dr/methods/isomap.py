@@ -7,26 +7,18 @@ import scipy.sparse as sparse
 
 from gpu_dr.backend.arrays import Array
 from gpu_dr.backend.device import Device
-from gpu_dr.io.stack import Stack
+from gpu_dr.data.planner import bands
+from gpu_dr.data.stack import Stack
 from gpu_dr.methods import stored_form
 from gpu_dr.methods.decoders.base import Decoder
-from gpu_dr.methods.geodesics import Geodesics
-from gpu_dr.methods.kernel_embedding import (
-    KernelEmbedding,
-    apply_projection,
-    embed_kernel,
-)
-from gpu_dr.methods.landmarks import (
-    check_landmarks,
-    choose_landmarks,
-)
+from gpu_dr.methods.kernel_embedding import KernelEmbedding, apply_projection, embed_kernel
+from gpu_dr.methods.landmarks import check_landmarks, choose_landmarks
 from gpu_dr.methods.memory import matrix_bytes, require_matrix
 from gpu_dr.methods.nonlinear import ManifoldReduction
-from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.data.staging import bands
-from gpu_dr.ops.geodesic.paths import path_lengths
-from gpu_dr.ops.search.graph import neighbour_graph, squared_paths_through
-from gpu_dr.ops.search.neighbours import check_neighbour_count, nearest_neighbours
+from gpu_dr.ops.neighbours.graph import neighbour_graph, squared_paths_through
+from gpu_dr.ops.neighbours.search import check_neighbour_count, nearest_neighbours
+from gpu_dr.ops.paths.lengths import Geodesics, path_lengths
+from gpu_dr.ops.snapshots.view import Snapshots
 
 
 class Isomap(ManifoldReduction):

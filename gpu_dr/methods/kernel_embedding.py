@@ -7,11 +7,11 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, beside, to_host
 from gpu_dr.backend.device import Device
+from gpu_dr.data.planner import bands
 from gpu_dr.methods import checks
 from gpu_dr.methods.landmarks import compared_snapshots, landmark_error
-from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.data.staging import bands
-from gpu_dr.ops.spectral.eigen import Eigenpairs, krylov_bytes, matrix_eigenpairs, matrix_operator
+from gpu_dr.ops.eigen.largest import Eigenpairs, krylov_bytes, matrix_eigenpairs, matrix_operator
+from gpu_dr.ops.snapshots.view import Snapshots
 
 # The least eigenvalue, as a share of the uncentred matrix's size, that each precision resolves.
 _RESOLVED = {"float32": 5e-6, "float64": 1e-13}

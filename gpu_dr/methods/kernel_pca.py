@@ -6,24 +6,17 @@ import numpy as np
 
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
-from gpu_dr.io.stack import Stack
+from gpu_dr.data.stack import Stack
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.decoders.base import Decoder
-from gpu_dr.methods.kernel_embedding import (
-    KernelEmbedding,
-    apply_projection,
-    embed_kernel,
-)
-from gpu_dr.methods.landmarks import (
-    check_landmarks,
-    choose_landmarks,
-)
+from gpu_dr.methods.kernel_embedding import KernelEmbedding, apply_projection, embed_kernel
+from gpu_dr.methods.landmarks import check_landmarks, choose_landmarks
 from gpu_dr.methods.memory import require_matrix
 from gpu_dr.methods.nonlinear import ManifoldReduction
-from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.metric.distances import all_squared_distances, squared_distances_between
-from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel
+from gpu_dr.ops.distances.kernel_matrix import distances_to_kernel
+from gpu_dr.ops.distances.snapshots import all_squared_distances, squared_distances_between
 from gpu_dr.ops.products.lower_bands import pieces_of
+from gpu_dr.ops.snapshots.view import Snapshots
 
 _LARGEST_EXPONENT_ERROR = 1e-3
 

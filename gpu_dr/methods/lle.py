@@ -9,17 +9,17 @@ from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
-from gpu_dr.io.stack import Stack
+from gpu_dr.data.stack import Stack
 from gpu_dr.methods import checks
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.memory import graph_bytes
 from gpu_dr.methods.nonlinear import ManifoldReduction
-from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.metric.distances import exact_distances, pair_distances
-from gpu_dr.ops.search.graph import joining_links
-from gpu_dr.ops.search.local_weights import barycentre_weights
-from gpu_dr.ops.search.neighbours import check_neighbour_count, nearest_neighbours
-from gpu_dr.ops.spectral.sparse_eigen import smallest_singular_pairs
+from gpu_dr.ops.distances.snapshots import exact_distances, pair_distances
+from gpu_dr.ops.eigen.smallest import smallest_singular_pairs
+from gpu_dr.ops.neighbours.graph import joining_links
+from gpu_dr.ops.neighbours.local_weights import barycentre_weights
+from gpu_dr.ops.neighbours.search import check_neighbour_count, nearest_neighbours
+from gpu_dr.ops.snapshots.view import Snapshots
 
 _BYTES_A_LOCAL_ENTRY = 64
 

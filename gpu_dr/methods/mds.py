@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.device import Device
-from gpu_dr.io.stack import Stack
+from gpu_dr.data.stack import Stack
 from gpu_dr.io.stored.state_check import Numbers
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Reduction
@@ -22,8 +22,8 @@ from gpu_dr.methods.landmarks import (
 from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.methods.nonlinear import ManifoldReduction
 from gpu_dr.methods.pod import project
-from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.spectral.principal import SecondMoments
+from gpu_dr.ops.eigen.principal import SecondMoments
+from gpu_dr.ops.snapshots.view import Snapshots
 
 
 class MDS(ManifoldReduction):

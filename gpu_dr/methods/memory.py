@@ -5,7 +5,7 @@ from typing import Any
 
 from gpu_dr.backend.arrays import working_dtype
 from gpu_dr.backend.device import Device
-from gpu_dr.io.stack import Stack
+from gpu_dr.data.stack import Stack
 
 _BYTES_AN_EDGE = 160  # the graph, the weights and their sparse factors
 _WORK_A_SNAPSHOT_ON_GPU = 1024  # bytes, to find its paths or a few eigenvectors

@@ -7,15 +7,16 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
-from gpu_dr.backend.passes import Part, frame_parts, map_reduce
 from gpu_dr.backend.threads import map_parallel, spans
+from gpu_dr.data.passes import Part, frame_parts, map_reduce
+from gpu_dr.data.planner import block_bytes
+from gpu_dr.data.source import ComputedSource
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
-from gpu_dr.io.source import ComputedSource
-from gpu_dr.io.stack import Stack, as_stack
-from gpu_dr.methods.geodesics import Geodesics
-from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.data.staging import block_bytes
-from gpu_dr.ops.spectral.principal import SecondMoments
+from gpu_dr.io.arrays import as_stack
+from gpu_dr.ops.eigen.principal import SecondMoments
+from gpu_dr.ops.paths.lengths import Geodesics
+from gpu_dr.ops.snapshots.view import Snapshots
 
 _MOST_ENTRIES = 4e8  # of the geodesic matrix, before its rows are sampled
 _CACHE_ENTRIES, _GPU_ENTRIES = 2**16, 2**22

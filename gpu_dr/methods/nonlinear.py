@@ -11,21 +11,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
+from gpu_dr.data.planner import read_whole
+from gpu_dr.data.source import ArraySource, Source
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
-from gpu_dr.io.source import ArraySource, Source
-from gpu_dr.io.stack import Stack
 from gpu_dr.io.stored.state_check import require
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.compact import CompactModel
 from gpu_dr.methods.decoders.base import Decoder
-from gpu_dr.methods.decoders.selection import DECODERS, candidates_for, choose_decoder
-from gpu_dr.methods.decoders.synthesis import Synthesis
+from gpu_dr.methods.decoders.selection import DECODERS, Synthesis, candidates_for, choose_decoder
 from gpu_dr.methods.on_workers import DecodingAnywhere, Travelling, encode_on_workers
-from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.data.staging import read_whole
+from gpu_dr.ops.distances.snapshots import is_wide
 from gpu_dr.ops.products.large_gram import resident_rows
-from gpu_dr.ops.search.candidates import is_wide
+from gpu_dr.ops.snapshots.view import Snapshots
 
 
 class Unchanged:

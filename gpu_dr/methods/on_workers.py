@@ -12,10 +12,10 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.passes import Part, map_reduce
-from gpu_dr.io.source import ArraySource
-from gpu_dr.io.stack import Stack
-from gpu_dr.ops.data.staging import cut
+from gpu_dr.data.passes import Part, map_reduce
+from gpu_dr.data.planner import cut
+from gpu_dr.data.source import ArraySource
+from gpu_dr.data.stack import Stack
 
 
 class Travelling:

@@ -10,19 +10,20 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, beside, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
-from gpu_dr.io.stack import Stack, as_stack
+from gpu_dr.io.arrays import as_stack
 from gpu_dr.io.stored.state_check import Numbers
 from gpu_dr.methods import checks, stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.memory import modes_bytes
-from gpu_dr.ops.data.gaps import survey_gaps
-from gpu_dr.ops.data.preparation import report_lost
-from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.data.space import Space
-from gpu_dr.ops.spectral.eigen import Eigenpairs, dense_is_faster
-from gpu_dr.ops.spectral.incremental import GrowingComponents
-from gpu_dr.ops.spectral.principal import PrincipalComponents, SecondMoments
+from gpu_dr.ops.eigen.incremental import GrowingComponents
+from gpu_dr.ops.eigen.largest import Eigenpairs, dense_is_faster
+from gpu_dr.ops.eigen.principal import PrincipalComponents, SecondMoments
+from gpu_dr.ops.snapshots.gaps import survey_gaps
+from gpu_dr.ops.snapshots.preparation import report_lost
+from gpu_dr.ops.snapshots.space import Space
+from gpu_dr.ops.snapshots.view import Snapshots
 
 _SPARE_MODES = 20
 _FROM_GROWING = "coordinates", "eigenvalues", "modes", "spare_modes", "spare_coordinates", "energy"

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.io.stack import Metadata, Stack
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.stack import Stack
 from gpu_dr.io.stored.state_check import Numbers, check_metadata, check_state, require
-from gpu_dr.ops.data.space import Space
-from gpu_dr.ops.data.spurious import Screen
+from gpu_dr.ops.snapshots.space import Space
+from gpu_dr.ops.snapshots.spurious import Screen
 
 _PRECISIONS = {"float32", "float64"}
 _SCREEN = {

@@ -1,9 +1,9 @@
-from .fitting.batched_lasso import LassoResult as LassoResult
-from .fitting.batched_lasso import lasso as lasso
-from .geodesic.paths import shortest_paths as shortest_paths
+from .batched_lasso.solve import LassoResult as LassoResult
+from .batched_lasso.solve import lasso as lasso
 from .matrices import eigh as eigh
 from .matrices import gram as gram
 from .matrices import knn as knn
 from .matrices import knn_graph as knn_graph
 from .matrices import rbf_kernel as rbf_kernel
 from .matrices import squared_distances as squared_distances
+from .paths.lengths import shortest_paths as shortest_paths

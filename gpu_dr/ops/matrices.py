@@ -7,19 +7,21 @@ import scipy.sparse as sparse
 
 from gpu_dr.backend.arrays import Array, array_module, as_given, is_on_gpu, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
+from gpu_dr.data.planner import bands
 from gpu_dr.errors import InputError
-from gpu_dr.io.stack import as_array, as_stack
-from gpu_dr.ops.data.snapshots import Snapshots, check_not_empty
-from gpu_dr.ops.data.staging import bands
-from gpu_dr.ops.gpu.rapids_distances import distances_with_cuvs
-from gpu_dr.ops.gpu.rapids_eigen import largest_with_pylibraft
-from gpu_dr.ops.metric.distances import all_squared_distances, exact_distances
-from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel
+from gpu_dr.io.arrays import as_array, as_stack
+from gpu_dr.ops.distances.kernel_matrix import distances_to_kernel
+from gpu_dr.ops.distances.snapshots import (
+    all_squared_distances,
+    distances_with_cuvs,
+    exact_distances,
+)
+from gpu_dr.ops.eigen.lanczos import largest_with_arpack, largest_with_pylibraft
+from gpu_dr.ops.eigen.largest import Eigenpairs, krylov_eigenpairs, matrix_eigenpairs, signs_of
+from gpu_dr.ops.eigen.smallest import smallest_eigenpairs
+from gpu_dr.ops.neighbours.search import check_neighbour_count, nearest_neighbours
 from gpu_dr.ops.products.short_sums import Rounding
-from gpu_dr.ops.search.neighbours import check_neighbour_count, nearest_neighbours
-from gpu_dr.ops.spectral.eigen import Eigenpairs, krylov_eigenpairs, matrix_eigenpairs, signs_of
-from gpu_dr.ops.spectral.lanczos import largest_with_arpack
-from gpu_dr.ops.spectral.sparse_eigen import smallest_eigenpairs
+from gpu_dr.ops.snapshots.view import Snapshots, check_not_empty
 
 
 def gram(x: Any, *, device: str = "auto", memory_limit: float | None = None) -> Array:

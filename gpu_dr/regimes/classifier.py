@@ -11,11 +11,12 @@ import numpy as np
 from gpu_dr.backend.arrays import beside, is_on_gpu, to_host
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.source import ArraySource
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
-from gpu_dr.io.source import ArraySource
-from gpu_dr.io.stack import Metadata, Stack
 from gpu_dr.io.stored.state_check import Numbers, check_metadata, check_state, require
-from gpu_dr.ops.data.spurious import check_outliers
+from gpu_dr.ops.snapshots.spurious import check_outliers
 from gpu_dr.regimes.engine import METHODS, Engine
 from gpu_dr.regimes.library import (
     Run,

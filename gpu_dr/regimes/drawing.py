@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, beside, to_host
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.passes import Part, map_reduce
+from gpu_dr.data.passes import Part, map_reduce
 from gpu_dr.errors import InputError
 from gpu_dr.regimes.library import Run, frame_blocks
 from gpu_dr.regimes.queries import FEWEST_SAMPLES

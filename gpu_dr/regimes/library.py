@@ -11,10 +11,10 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside, to_host
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.passes import Part, blocks_in_flight, frame_parts, map_reduce
+from gpu_dr.data.passes import Part, blocks_in_flight, frame_parts, map_reduce
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import GpuDrWarning, InputError, RankError, warn
-from gpu_dr.io.stack import Stack
-from gpu_dr.ops.data.gaps import bridged
+from gpu_dr.ops.snapshots.gaps import bridged
 from gpu_dr.regimes.broadband import Broadband, learn_broadband
 from gpu_dr.regimes.records import Record
 from gpu_dr.regimes.tones import (

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.device import Device
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
-from gpu_dr.io.stack import Stack, as_stack
-from gpu_dr.ops.data.spurious import Screened
+from gpu_dr.io.arrays import as_stack
+from gpu_dr.ops.snapshots.spurious import Screened
 
 FEWEST_SNAPSHOTS = 16
 STEP_RANGE = 1e-100, 1e100  # so that squared times and frequencies stay finite
@@ -73,7 +74,7 @@ def screened(record: Record, outliers: str, device: Device) -> Record:
     """The record with NaN for its spurious values, as the methods find them."""
     if outliers == "keep":
         return record
-    from gpu_dr.ops.data.snapshots import if_spurious
+    from gpu_dr.ops.snapshots.view import if_spurious
 
     if (data := if_spurious(record.stack, device)) is None:
         return record

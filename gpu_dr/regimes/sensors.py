@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.data.metadata import Metadata
 from gpu_dr.errors import InputError
-from gpu_dr.io.stack import Metadata
 
 _OTHER_UNIT = 10  # a gap in size by this factor parts one kind of sensor from the next
 _MOST_UNITS = 5  # more gaps are the tail of a flow that fades in space

@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
+from gpu_dr.comparison.findings import Findings
+from gpu_dr.comparison.portrait import Portrait
 from gpu_dr.errors import InputError
 from gpu_dr.report import quantities
 from gpu_dr.report.plots import axes_or_new, view_of
-from gpu_dr.workflows.comparison.findings import Findings
-from gpu_dr.workflows.comparison.portrait import Portrait
 
 _ARROWS_ALONG = 30
 _OUTLYING_PERCENT = 0.5  # spurious vectors and hot pixels must not set the colours

@@ -14,8 +14,16 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gpu_dr.io.output import whole_folder
+from gpu_dr.io.output import whole_file, whole_folder
 from gpu_dr.io.tables.csv_output import write_csv
+
+
+def save_figure(
+    figure: Figure, path: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()
+) -> None:
+    with whole_file(path, overwrite=overwrite, inputs=inputs) as partial:
+        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=120)
+
 
 PAGE_NAME = "report.html"
 _DPI = 130

@@ -6,11 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator
 
+from gpu_dr.comparison.findings import Findings
+from gpu_dr.comparison.portrait import View
+from gpu_dr.comparison.settings import TITLES, Variant, series_for
 from gpu_dr.errors import InputError
-from gpu_dr.workflows.comparison.findings import Findings
-from gpu_dr.workflows.comparison.portrait import View
-from gpu_dr.workflows.comparison.series import series_for
-from gpu_dr.workflows.comparison.settings import TITLES, Variant
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = {

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gpu_dr.comparison.portrait import Portrait
 from gpu_dr.errors import InputError
-from gpu_dr.workflows.comparison.portrait import Portrait
 
 _METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "um": 1e-6}
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from gpu_dr.backend.arrays import is_on_gpu, to_host
 from gpu_dr.backend.device import select_device
-from gpu_dr.backend.passes import blocks_in_flight, frame_parts, map_reduce, point_parts
+from gpu_dr.data.passes import blocks_in_flight, frame_parts, map_reduce, point_parts
 from gpu_dr.errors import MemoryLimitError
 from tests.cuda.gpu import pool_of
 

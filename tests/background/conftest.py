@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gpu_dr.workflows.synthetic.particles import ParticleSequence
+from gpu_dr.datasets.particles import ParticleSequence
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import gpu_dr as dr
-from gpu_dr.io.stack import Metadata, Stack, as_stack
-from gpu_dr.workflows.background.frames import Separated
+from gpu_dr.background.frames import Separated
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.stack import Stack
+from gpu_dr.io.arrays import as_stack
 
 
 @pytest.fixture
@@ -76,7 +78,7 @@ def test_resume_finishes_an_interrupted_run(run_cli, folder, small, monkeypatch,
         filled.extend(frames)
         fill(source, out, frames)
 
-    monkeypatch.setattr("gpu_dr.io.folder.writer._BLOCK_BYTES", 4 * small.images[0].nbytes)
+    monkeypatch.setattr("gpu_dr.io.writers.folder.writer._BLOCK_BYTES", 4 * small.images[0].nbytes)
     monkeypatch.setattr(Separated, "_fill", failing)
     assert run_cli(*command, window)[0] == 1
     assert 20 <= len(list(folder.glob("clean/*.tif"))) < 30

@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpu_dr as dr
-from gpu_dr.io.source import ComputedSource
-from gpu_dr.io.stack import Stack
-from gpu_dr.ops import twins
-from gpu_dr.workflows.background import robust
-from gpu_dr.workflows.synthetic.particles import background_error
+from gpu_dr.backend import twins
+from gpu_dr.background import robust
+from gpu_dr.data.source import ComputedSource
+from gpu_dr.data.stack import Stack
+from gpu_dr.datasets.particles import background_error
 
 
 @pytest.fixture(scope="module")

@@ -5,10 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpu_dr as dr
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.stack import Stack
+from gpu_dr.datasets.particles import background_error
 from gpu_dr.errors import InputError, MemoryLimitError
-from gpu_dr.io.stack import Metadata, Stack, as_stack
+from gpu_dr.io.arrays import as_stack
 from gpu_dr.io.stored.model_file import read_model, write_model
-from gpu_dr.workflows.synthetic.particles import background_error
 
 
 def test_a_fitted_background_cleans_further_frames(record, method, device):

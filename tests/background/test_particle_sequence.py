@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import correlate
 
+from gpu_dr.datasets.particles import ParticleSequence, background_error
 from gpu_dr.errors import InputError
-from gpu_dr.workflows.synthetic.particles import ParticleSequence, background_error
 
 
 @pytest.mark.parametrize("bits", [8, 12])

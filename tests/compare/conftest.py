@@ -1,7 +1,7 @@
 import pytest
 
 import gpu_dr as dr
-from gpu_dr.workflows.synthetic import wake
+from gpu_dr.datasets import wake
 
 
 @pytest.fixture(scope="session")

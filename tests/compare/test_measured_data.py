@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
 import gpu_dr as dr
-from gpu_dr.workflows.comparison.frequencies import main_frequencies
+from gpu_dr.comparison.frequencies import main_frequencies
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
 

@@ -6,10 +6,10 @@ from matplotlib.figure import Figure
 from scipy.signal import welch
 
 import gpu_dr as dr
-from gpu_dr.io.source import ArraySource
-from gpu_dr.io.stack import Metadata
-from gpu_dr.workflows.comparison.frequencies import power_spectrum
-from gpu_dr.workflows.synthetic import wake
+from gpu_dr.comparison.frequencies import power_spectrum
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.source import ArraySource
+from gpu_dr.datasets import wake
 from tests.methods.cases import assert_close, sheet
 
 

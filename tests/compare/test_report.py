@@ -11,8 +11,8 @@ import pytest
 import gpu_dr as dr
 from gpu_dr.cli.demos.jet import load_jet
 from gpu_dr.cli.main import main
+from gpu_dr.datasets.wake import transient_wake
 from gpu_dr.report.page import Page
-from gpu_dr.workflows.synthetic.wake import transient_wake
 from tests.methods.cases import sheet
 
 LABEL = "=1+1 <img src=x onerror=alert(1)> $\\oops$ </script>"
@@ -114,7 +114,7 @@ def test_a_report_is_not_replaced_unasked(report, run_cli):
 def test_a_failure_while_writing_leaves_no_part_of_the_report(wake_result, tmp_path, monkeypatch):
     page = Page("title")
     page.table("first", ["a"], [[1]])
-    monkeypatch.setattr("gpu_dr.report.comparison.comparison_page", lambda _: page)
+    monkeypatch.setattr("gpu_dr.comparison.page.comparison_page", lambda _: page)
     monkeypatch.setattr(page, "html", lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         wake_result.save(tmp_path / "out")

@@ -9,9 +9,9 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import Isomap
 
 import gpu_dr as dr
-from gpu_dr.backend.profiling_timeline import timing_stages
+from gpu_dr.comparison.recommendation import advice, recommended
 from gpu_dr.methods.catalogue import METHODS
-from gpu_dr.workflows.comparison.recommendation import advice, recommended
+from gpu_dr.profiling.timeline import timing_stages
 from tests.methods.cases import flat, sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.GpuDrWarning")

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import scipy.fft
 
-from gpu_dr.api.load import load
+from gpu_dr.compression.run import compress
 from gpu_dr.errors import InputError
-from gpu_dr.io.archive import blocks, check_archive, is_archive, open_archive
-from gpu_dr.io.archive.levels import Levels, decode_levels, encode_levels
-from gpu_dr.io.archive.transform import Tiling
+from gpu_dr.io.recording.load import load
+from gpu_dr.io.stored.archive import blocks
+from gpu_dr.io.stored.archive.container import is_archive
+from gpu_dr.io.stored.archive.levels import Levels, decode_levels, encode_levels
+from gpu_dr.io.stored.archive.reader import check_archive, open_archive
+from gpu_dr.io.stored.archive.transform import Tiling
 from gpu_dr.io.stored.model_file import write_model
-from gpu_dr.workflows.compression import compress
 from tests.stored.forgery import forge_archive, pack_header, pieces_of, unpack_header
 
 VERSION_1 = Path(__file__).parents[1] / "stored" / "archive_version_1.h5"

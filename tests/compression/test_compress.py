@@ -3,12 +3,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from gpu_dr.api.load import load
+from gpu_dr.compression.run import compress
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.source import ArraySource, ComputedSource
+from gpu_dr.data.stack import Stack
+from gpu_dr.datasets.particles import ParticleSequence
 from gpu_dr.errors import GpuDrWarning, InputError, MemoryLimitError, OutputError
-from gpu_dr.io.source import ArraySource, ComputedSource
-from gpu_dr.io.stack import Metadata, Stack
-from gpu_dr.workflows.compression import compress
-from gpu_dr.workflows.synthetic.particles import ParticleSequence
+from gpu_dr.io.recording.load import load
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import tifffile
 
-from gpu_dr.api.load import load
+from gpu_dr.datasets.particles import particle_images
 from gpu_dr.errors import InputError
-from gpu_dr.io.tables.coordinates import read_coordinates
-from gpu_dr.workflows.synthetic.particles import particle_images
+from gpu_dr.io.recording.load import load
+from gpu_dr.io.tables.columns import read_coordinates
 
 
 @pytest.fixture(autouse=True)

@@ -12,8 +12,8 @@ from scipy.ndimage import gaussian_filter
 
 import gpu_dr as dr
 from gpu_dr.errors import GpuDrWarning
-from gpu_dr.io.archive.deflate import deflate, join_parts
-from gpu_dr.io.archive.names import decode_names
+from gpu_dr.io.stored.archive.deflate import deflate, join_parts
+from gpu_dr.io.stored.archive.names import decode_names
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gpu_dr as dr
-from gpu_dr.ops.fitting.mode_sums import store_less_modes
+from gpu_dr.background.mode_sums import store_less_modes
 from tests.methods.cases import sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")

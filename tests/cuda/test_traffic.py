@@ -8,16 +8,17 @@ from sklearn.neighbors import kneighbors_graph
 
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.kernel_source import KERNEL_FOLDER
-from gpu_dr.ops.data.convert import convert_and_centre
-from gpu_dr.ops.fitting.batched_lasso import lasso
-from gpu_dr.ops.fitting.mode_sums_kernel import store_less_modes
-from gpu_dr.ops.fitting.robust_fit import robust_fit
-from gpu_dr.ops.geodesic.paths import path_lengths
-from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel, gram_to_squared_distances
-from gpu_dr.ops.metric.pair_distances import pair_squared_distances
+from gpu_dr.background.mode_sums import store_on_gpu
+from gpu_dr.background.robust_fit import robust_fit
+from gpu_dr.ops.batched_lasso.solve import lasso
+from gpu_dr.ops.distances.kernel_matrix import distances_to_kernel, gram_to_squared_distances
+from gpu_dr.ops.distances.pairs import pair_squared_distances
+from gpu_dr.ops.neighbours.local_weights import barycentre_weights
+from gpu_dr.ops.neighbours.topk import smallest_k
+from gpu_dr.ops.paths.lengths import path_lengths
 from gpu_dr.ops.products.byte_products import SplitRows
-from gpu_dr.ops.search.local_weights import barycentre_weights, combine_rows
-from gpu_dr.ops.search.topk import smallest_k
+from gpu_dr.ops.products.combine_rows import combine_rows
+from gpu_dr.ops.products.convert import convert_and_centre
 
 SOME = np.arange(16)
 
@@ -46,7 +47,7 @@ JOBS = {  # on 16 rows of 512
     "kernel_matrix": lambda x: distances_to_kernel(gram_to_squared_distances(x, x[:, 0], x[0]), 1),
     "lasso": lambda x: lasso(x[:, :64], x[:1, -16:], 0.5),
     "local_weights": lambda x: barycentre_weights((x.T[:32] @ x[:, :32])[None], 1e-3),
-    "mode_sums": lambda x: store_less_modes(x + 0, x, x[:, :2] + 0, x[:2], x[0, :2].get(), None),
+    "mode_sums": lambda x: store_on_gpu(x + 0, x, x[:, :2] + 0, x[:2], x[0, :2].get(), None),
     "pair_distances": lambda x: pair_squared_distances(x, x, SOME, SOME[::-1]),
     "relaxation": lambda x: paths(x, "dijkstra", 32),
     "robust_fit": fit_robustly,

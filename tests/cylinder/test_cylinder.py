@@ -5,7 +5,7 @@ import pytest
 
 from bench.cylinder import records
 
-SHIPPED = files("gpu_dr.regimes") / "data" / "cylinder.npz"
+SHIPPED = files("gpu_dr.datasets") / "cylinder.npz"
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import numpy as np
 import tifffile
 
 import gpu_dr as dr
-from gpu_dr.workflows.synthetic.particles import particle_images
-from gpu_dr.workflows.synthetic.wake import transient_wake
+from gpu_dr.datasets.particles import particle_images
+from gpu_dr.datasets.wake import transient_wake
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pytest
 
 import gpu_dr as dr
 from gpu_dr.errors import OutputError
-from gpu_dr.io.stack import as_stack
+from gpu_dr.io.arrays import as_stack
 
 resource = pytest.importorskip("resource")
 FRAME = np.random.default_rng(0).integers(255, size=(1, 64, 96), dtype=np.uint8)

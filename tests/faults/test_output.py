@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gpu_dr.errors import InputError, OutputError
+from gpu_dr.io.hdf5_frame import hdf5_frame, reserve
 from gpu_dr.io.output import check_disk_space, whole_file, whole_folder
-from gpu_dr.io.stored.hdf5_frame import hdf5_frame, reserve
 
 
 def test_a_second_writer_is_turned_away_at_once(tmp_path):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.io import netcdf_file
 
+from gpu_dr import load
 from gpu_dr.errors import GpuDrWarning, InputError
-from gpu_dr.io.containers import open_container
-from gpu_dr.io.stack import as_stack
+from gpu_dr.io.arrays import as_stack
 from tests.fields.container_files import FIELDS, WRITERS, U, V, X, Y, cells
 
 
@@ -36,42 +36,42 @@ def test_u_and_v_with_time_last_and_y_falling(saved, name):
     u, v = (np.moveaxis(component[:, ::-1], 0, -1) for component in (U, V))
     x, y = np.meshgrid(X, Y[::-1])
     path = saved(name, u=u, v=v, x=x, y=y, dt=0.25)
-    stack = open_container(path, "u,v")
+    stack = load(path, variable="u,v")
     assert_reads_as(stack, FIELDS)
     assert (stack.x.tolist(), stack.y.tolist(), stack.dt) == (X.tolist(), Y.tolist(), 0.25)
     assert (stack.metadata.components, stack.source.files()) == (("u", "v"), [path])
     with pytest.raises(InputError, match=r"u \(4, 5, 7\), v \(4, 5, 7\)\. Name one"):
-        open_container(path)
+        load(path)
 
 
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("time_axis", [0, 1, -1])
 def test_time_axis(saved, name, time_axis):
     path = saved(name, frames=np.moveaxis(U, 0, time_axis), gain=2.0)
-    assert_reads_as(open_container(path, time_axis=time_axis), U)
+    assert_reads_as(load(path, time_axis=time_axis), U)
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))
 def test_the_grid_tells_the_axes_apart(saved, order):
     path = saved("a.h5", u=U.transpose(order), v=V.transpose(order), x=X, y=Y)
-    assert_reads_as(open_container(path, ["u", "v"]), FIELDS)
+    assert_reads_as(load(path, variable=["u", "v"]), FIELDS)
 
 
 def test_a_square_mesh_tells_x_from_y(saved):
     x, y = np.meshgrid(X[:4], Y, indexing="ij")
     path = saved("v7.mat", u=U[..., :4].T, v=V[..., :4].T, X=x, Y=y)
-    np.testing.assert_array_equal(open_container(path, "u,v"), FIELDS[..., :4])
+    np.testing.assert_array_equal(load(path, variable="u,v"), FIELDS[..., :4])
 
 
 def test_matlab_axes_without_a_grid_are_not_guessed_in_silence(saved):
     with pytest.warns(GpuDrWarning, match="time_axis"):
-        assert open_container(saved("v7.mat", u=U)).shape == U.shape
+        assert load(saved("v7.mat", u=U)).shape == U.shape
 
 
 @pytest.mark.parametrize("stored", [U, np.asfortranarray(U), U.astype(">f4"), U > 0])
 def test_npy_stays_on_disk(tmp_path, stored):
     np.save(tmp_path / "a.npy", stored)
-    stack = open_container(tmp_path / "a.npy")
+    stack = load(tmp_path / "a.npy")
     assert not stack.source.in_memory and stack.dtype.isnative
     assert_reads_as(stack, stored)
 
@@ -79,26 +79,26 @@ def test_npy_stays_on_disk(tmp_path, stored):
 @pytest.mark.parametrize(("name", "in_memory"), [("a.npz", False), ("packed.npz", True)])
 def test_large_npz_members(saved, name, in_memory):
     large = np.arange(7 * 200 * 200.0).reshape(7, 200, 200)
-    stack = open_container(saved(name, a=large))
+    stack = load(saved(name, a=large))
     assert stack.source.in_memory == in_memory
     assert_reads_as(stack, large)
 
 
 @pytest.mark.parametrize(("times", "dt"), [(np.arange(7) / 8, 0.125), (np.arange(7.0) ** 2, None)])
 def test_dt_needs_even_times(saved, times, dt):
-    assert open_container(saved("a.npz", u=U, time=times)).dt == dt
+    assert load(saved("a.npz", u=U, time=times)).dt == dt
 
 
 def test_groups_and_structs(saved):
     path = saved("a.h5", **{"run1/u": U, "run2/u": V, "run2/dt": 0.5, "x": X, "y": Y})
-    stack = open_container(path, "/run2/u")
+    stack = load(path, variable="/run2/u")
     assert (stack.dt, stack.x.tolist()) == (0.5, X.tolist())
     with pytest.raises(InputError, match="run1/u"):
-        open_container(path, "u")
-    assert_reads_as(open_container(saved("v7.mat", piv={"u": U, "v": V}), "piv.v", 0), V)
+        load(path, variable="u")
+    assert_reads_as(load(saved("v7.mat", piv={"u": U, "v": V}), variable="piv.v", time_axis=0), V)
     records = np.empty(7, [("vx", object), ("vy", object)])
     records["vx"], records["vy"] = cells([U, V])
-    assert_reads_as(open_container(saved("v6.mat", piv=records), "vx,vy"), FIELDS)
+    assert_reads_as(load(saved("v6.mat", piv=records), variable="vx,vy"), FIELDS)
 
 
 @pytest.mark.parametrize("name", ["v7.mat", "v73.mat"])
@@ -109,7 +109,7 @@ def test_pivlab_export_prefers_validated_vectors_and_masks(saved, name):
     columns = {"x": [x] * 7, "y": [y] * 7, "u_original": U + 1, "v_original": V, "u_filtered": U}
     columns |= {"v_filtered": V, "typevector_original": kinds, "typevector_filtered": kinds}
     arrays = {key: cells([[*value, np.empty((0, 0))]]).T for key, value in columns.items()}
-    stack = open_container(saved(name, **arrays, units="[m] respectively [m/s]"))
+    stack = load(saved(name, **arrays, units="[m] respectively [m/s]"))
     assert_reads_as(stack, np.where(kinds[:, None] == 0, np.nan, FIELDS))
     assert (stack.metadata.units, stack.y.tolist()) == ("m/s", Y.tolist())
 
@@ -119,16 +119,14 @@ def test_pivlab_session_is_calibrated(saved, name):
     x, y = np.meshgrid(X, Y)
     results = cells([[x] * 7, [y] * 7, U, V, np.ones_like(U), *[[np.empty((0, 0))] * 7] * 4])
     calibration = {"calxy": 0.5, "calu": 4.0, "calv": -4.0, "y_axis_direction": 2.0}
-    stack = open_container(
-        saved(name, resultslist=results, size_of_the_image=[10.0, 20], **calibration)
-    )
+    stack = load(saved(name, resultslist=results, size_of_the_image=[10.0, 20], **calibration))
     np.testing.assert_array_equal(stack, FIELDS[:, :, ::-1] * [[[4]], [[-4]]])
     assert (stack.x.tolist(), stack.y.tolist()) == ((X / 2).tolist(), [4.25, 4.5, 4.75, 5])
 
 
 def test_a_cell_of_another_shape_is_named(saved):
     with pytest.raises(InputError, match=r"u\{2\} has the shape \(3, 5\)"):
-        np.asarray(open_container(saved("v7.mat", u=cells([[U[0], U[1, 1:], U[2]]]))))
+        np.asarray(load(saved("v7.mat", u=cells([[U[0], U[1, 1:], U[2]]]))))
 
 
 def test_netcdf3_records_packing_and_missing_values(tmp_path):
@@ -148,7 +146,7 @@ def test_netcdf3_records_packing_and_missing_values(tmp_path):
             variable = file.createVariable(name, "h", ("time", "x", "y"))
             variable[:] = values.swapaxes(1, 2)
             variable.scale_factor, variable._FillValue, variable.units = 0.5, np.int16(-999), "m/s"
-    stack = open_container(tmp_path / "a.nc", "u,v")
+    stack = load(tmp_path / "a.nc", variable="u,v")
     assert_reads_as(stack, np.where(counts == -999, np.nan, counts / 2))
     assert (stack.dt, stack.metadata.units, stack.metadata.length_units) == (0.002, "m/s", "mm")
 
@@ -166,14 +164,14 @@ def dataset():
 def test_netcdf4_goes_by_the_names_of_dimensions(tmp_path, dataset):
     pytest.importorskip("netCDF4")
     dataset.to_netcdf(tmp_path / "a.nc", encoding={"u": {"zlib": True}})
-    stack = open_container(tmp_path / "a.nc", "u,v")
+    stack = load(tmp_path / "a.nc", variable="u,v")
     assert_reads_as(stack, FIELDS)
     assert (stack.dt, stack.y.tolist()) == (0.005, Y.tolist())
-    assert open_container(tmp_path / "a.nc", "u", time_axis="x").shape == (5, 4, 7)
+    assert load(tmp_path / "a.nc", variable="u", time_axis="x").shape == (5, 4, 7)
 
 
 def test_xarray_goes_in_and_comes_out_with_coordinates(dataset):
-    from gpu_dr.io.containers.labelled import to_xarray
+    from gpu_dr.io.readers.containers.labelled import to_xarray
 
     array = to_xarray(as_stack(dataset))
     assert array.dims == ("time", "component", "y", "x")
@@ -195,8 +193,8 @@ def test_nothing_is_unpickled(tmp_path, saved):
     path = saved("a.npz", u=U, x=objects, y=Y, dt=objects)
     for arguments in ((tmp_path / "a.npy",), (path, "x")):
         with pytest.raises(InputError, match="objects"):
-            open_container(*arguments)
-    assert_reads_as(open_container(path), U)
+            load(arguments[0], variable=(*arguments, None)[1])
+    assert_reads_as(load(path), U)
 
 
 def test_hdf5_must_hold_its_own_values(tmp_path):
@@ -206,7 +204,7 @@ def test_hdf5_must_hold_its_own_values(tmp_path):
         file.create_dataset("half", (10**6, 10**6), float, chunks=(2, 2))[0, 0] = 1
     for name, cause in (("outside", "other files"), ("half", "not all of it was written")):
         with pytest.raises(InputError, match=cause):
-            open_container(tmp_path / "a.h5", name)
+            load(tmp_path / "a.h5", variable=name)
 
 
 @pytest.mark.parametrize("name", ["a.h5", "v73.mat"])
@@ -220,10 +218,10 @@ def test_hdf5_never_leads_to_another_file(saved, name, variable):
         file["soft"] = h5py.SoftLink("/linked")
         file.create_virtual_dataset("virtual", layout)
     with pytest.raises(InputError, match=r"other files.*own \(7, 4, 5\)"):
-        open_container(path, variable)
+        load(path, variable=variable)
     with pytest.raises(InputError, match="no single array"):
-        open_container(path, "soft")
-    assert_reads_as(open_container(path, "own", 0), U)
+        load(path, variable="soft")
+    assert_reads_as(load(path, variable="own", time_axis=0), U)
 
 
 def test_hdf5_oddities_beside_an_array_do_not_hide_it(tmp_path):
@@ -233,20 +231,20 @@ def test_hdf5_oddities_beside_an_array_do_not_hide_it(tmp_path):
         scalar = h5py.h5s.create(h5py.h5s.SCALAR)
         h5py.h5a.create(u.id, b"taken", h5py.h5t.UNIX_D32LE, scalar)
         h5py.h5d.create(file.id, b"clock", h5py.h5t.UNIX_D32LE, scalar)
-    assert_reads_as(open_container(tmp_path / "a.h5"), U)
+    assert_reads_as(load(tmp_path / "a.h5"), U)
 
 
 @pytest.mark.filterwarnings("error")
 def test_complex_numbers_in_a_struct_are_not_cut_to_real_ones(saved):
     path = saved("v7.mat", dmd={"modes": U + 1j * V, "mean": U})
     with pytest.raises(InputError, match="complex"):
-        open_container(path, "dmd.modes", 0)
-    assert_reads_as(open_container(path, "dmd.mean", 0), U)
+        load(path, variable="dmd.modes", time_axis=0)
+    assert_reads_as(load(path, variable="dmd.mean", time_axis=0), U)
 
 
 def test_unpacked_cells_count_as_memory(saved):
-    assert open_container(saved("v7.mat", u=cells([U]))).source.in_memory
-    assert not open_container(saved("v73.mat", u=cells([U]))).source.in_memory
+    assert load(saved("v7.mat", u=cells([U]))).source.in_memory
+    assert not load(saved("v73.mat", u=cells([U]))).source.in_memory
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -254,7 +252,7 @@ def test_a_truncated_file_is_named(saved, name):
     path = saved(name, u=U)
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(InputError, match=name):
-        np.asarray(open_container(path, time_axis=0))
+        np.asarray(load(path, time_axis=0))
 
 
 def test_a_matlab_tag_that_would_crash_scipy_is_refused(saved):
@@ -262,7 +260,7 @@ def test_a_matlab_tag_that_would_crash_scipy_is_refused(saved):
     tag = np.array([9, 160], "<u4").tobytes()
     path.write_bytes(path.read_bytes().replace(tag, np.array([9999, 160], "<u4").tobytes()))
     with pytest.raises(InputError, match="type 9999"):
-        open_container(path)
+        load(path)
 
 
 @pytest.mark.filterwarnings("error")
@@ -271,7 +269,7 @@ def test_a_matlab_class_that_cannot_hold_its_values_is_damage(saved):
     double, int32 = (np.array([6, 8, code], "<u4").tobytes() for code in (6, 12))
     path.write_bytes(path.read_bytes().replace(double, int32))
     with pytest.raises(InputError, match="damaged"):
-        open_container(path)
+        load(path)
 
 
 def test_the_length_of_an_npy_header_is_not_allocated(tmp_path):
@@ -279,7 +277,7 @@ def test_the_length_of_an_npy_header_is_not_allocated(tmp_path):
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="damaged"):
-            open_container(tmp_path / "a.npy")
+            load(tmp_path / "a.npy")
         assert tracemalloc.get_traced_memory()[1] < 10e6
     finally:
         tracemalloc.stop()
@@ -290,8 +288,8 @@ def test_a_scale_may_overflow_the_marker_of_gaps_but_not_be_out_of_range(saved):
     path = saved("a.h5", u=np.where(U > 1, 3e38, U).astype("f4"))
     with h5py.File(path, "r+") as file:
         file["u"].attrs.update(_FillValue=np.float32(3e38), scale_factor=4.0)
-    assert_reads_as(open_container(path), np.where(U > 1, np.nan, 4 * U).astype("f4"))
+    assert_reads_as(load(path), np.where(U > 1, np.nan, 4 * U).astype("f4"))
     with h5py.File(path, "r+") as file:
         file["u"].attrs["scale_factor"] = 1e300
     with pytest.raises(InputError, match="scale_factor"):
-        open_container(path)
+        load(path)

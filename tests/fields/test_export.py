@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
+from gpu_dr import load
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.source import ArraySource
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import OutputError
-from gpu_dr.io.containers import open_container
-from gpu_dr.io.export import export_results, matlab, write_stack
-from gpu_dr.io.fields import open_fields
-from gpu_dr.io.source import ArraySource
-from gpu_dr.io.stack import Metadata, Stack
+from gpu_dr.io.readers.fields.opening import open_fields
+from gpu_dr.io.writers import matlab
+from gpu_dr.io.writers.export import export_results, write_stack
 
 VALUES = np.random.default_rng(0).normal(size=(4, 2, 4, 5))
 VALUES[1, :, 2, 3] = np.nan
@@ -28,7 +30,7 @@ SERIES = {"embedding": np.arange(12.0).reshape(6, 2), "eigenvalues": np.array([3
 
 
 def reopened(path, variable=None):
-    return open_fields(path) if path.suffix == ".dat" else open_container(path, variable)
+    return load(path, variable=variable)
 
 
 @pytest.mark.filterwarnings("error")
@@ -114,10 +116,10 @@ def test_outputs_spare_inputs_and_other_files(tmp_path):
     with pytest.raises(OutputError, match="exists"):
         write_stack(stack[:1], path)
     with pytest.raises(OutputError, match="input"):
-        write_stack(open_container(path)[:1], path, overwrite=True)
+        write_stack(load(path)[:1], path, overwrite=True)
     with pytest.raises(OutputError, match=r"\.h5, \.hdf5, \.mat, \.dat"):
         export_results(tmp_path / "a.xlsx", GRID, fields={}, series=SERIES)
-    assert len(open_container(path)) == 4
+    assert len(load(path)) == 4
 
 
 def test_a_streamed_matlab_file_may_end_in_part_of_a_chunk(tmp_path, monkeypatch):

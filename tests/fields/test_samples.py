@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from gpu_dr import load
 from gpu_dr.errors import InputError
-from gpu_dr.io.containers import open_container
-from gpu_dr.io.fields import holds_field, open_fields
+from gpu_dr.io.readers.fields.opening import holds_field, open_fields
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
 
@@ -33,7 +33,7 @@ SAMPLES = [
 @pytest.mark.parametrize(("name", "shape", "invalid", "units", "position", "vector"), SAMPLES)
 def test_sample(data_dir, name, shape, invalid, units, position, vector):
     (path,) = (data_dir / "formats").glob(name)
-    stack = open_container(path) if path.suffix in (".nc", ".mat") else open_fields(path)
+    stack = load(path) if path.suffix in (".nc", ".mat") else open_fields(path)
     assert (stack.kind, stack.shape[1:], stack.dt) == ("fields", shape, None)
     assert f"{stack.metadata.units} {stack.metadata.length_units}" == units
     assert (np.diff(stack.x) > 0).all() and (np.diff(stack.y) > 0).all()
@@ -49,7 +49,7 @@ def test_vector_tables_are_told_from_notes(data_dir):
 
 
 def test_jet(data_dir):
-    stack = open_container(data_dir / "jet/jet.npz", "velocity")
+    stack = load(data_dir / "jet/jet.npz", variable="velocity")
     assert (stack.shape, stack.dtype, stack.dt) == ((2000, 2, 60, 114), np.int16, 0.0005)
     assert np.asarray(stack).sum() == 19468057053
     text = open_fields(data_dir / "jet/dat/Res00003.dat")
@@ -58,12 +58,12 @@ def test_jet(data_dir):
     with pytest.raises(
         InputError, match=r"velocity \(2000, 2, 60, 114\), spurious_index \(18, 3\)"
     ):
-        open_container(data_dir / "jet/jet.npz")
+        load(data_dir / "jet/jet.npz")
 
 
 def test_pivlab_workspace_has_a_snapshot_in_each_cell(data_dir):
     path = data_dir / "formats/matlab_v5/pivlab_jet_result.mat"
-    raw, filtered = open_container(path), open_container(path, "u_filt,v_filt")
+    raw, filtered = load(path), load(path, variable="u_filt,v_filt")
     assert len(raw) == 10
     np.testing.assert_allclose(raw[9][:, 20, 30], (-0.25568786, 0.21870752))
     assert 0 < (raw[0] != filtered[0]).any(axis=0).sum() <= 156
@@ -71,10 +71,10 @@ def test_pivlab_workspace_has_a_snapshot_in_each_cell(data_dir):
 
 def test_matlab_73_has_matlabs_axes(data_dir):
     folder = data_dir / "formats/matlab_v73"
-    assert np.asarray(open_container(folder / "array.mat", "a1x2")).tolist() == [[1, 2]]
-    pages = open_container(folder / "array.mat", "a2x2x2", time_axis=-1)
+    assert np.asarray(load(folder / "array.mat", variable="a1x2")).tolist() == [[1, 2]]
+    pages = load(folder / "array.mat", variable="a2x2x2", time_axis=-1)
     assert np.asarray(pages).tolist() == [[[1, 3], [4, 2]], [[1, 2], [3, 4]]]
-    assert open_container(folder / "partial.mat", "var2")[5][10] == 0.5865944445478102
+    assert load(folder / "partial.mat", variable="var2")[5][10] == 0.5865944445478102
     for name in ("empty", "string"):
         with pytest.raises(InputError, match=name):
-            open_container(folder / "array.mat", name)
+            load(folder / "array.mat", variable=name)

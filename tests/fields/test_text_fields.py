@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_dr.errors import GpuDrWarning, InputError
-from gpu_dr.io.fields import count_fields, holds_field, open_fields, read_field
+from gpu_dr.io.readers.fields.opening import count_fields, holds_field, open_fields, read_field
 from tests.fields.text_files import (
     BAD,
     LAYOUTS,

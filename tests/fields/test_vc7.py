@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.fields import open_fields, read_field
+from gpu_dr.io.readers.fields.opening import open_fields, read_field
 from tests.fields.vc7_files import CHOSEN, PLANES, packed, vc7
 
 

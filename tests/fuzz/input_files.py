@@ -54,7 +54,7 @@ def read_im7(path):
 def _check_bounds_of_imx():
     import numba
 
-    from gpu_dr.io.images import imx
+    from gpu_dr.io.readers.images import imx
 
     imx.unpack_imx = numba.njit(boundscheck=True)(imx.unpack_imx.py_func)
 
@@ -70,7 +70,8 @@ def read_photron(path):
 
 
 def read_text_field(path):
-    from gpu_dr.io.fields import holds_field, tecplot_header
+    from gpu_dr.io.readers.fields import tecplot_header
+    from gpu_dr.io.readers.fields.opening import holds_field
 
     tecplot_header._index.cache_clear()  # the file changes faster than its time stamp does
     holds_field(path)
@@ -139,7 +140,7 @@ def text_seeds(tecplot):
 
 
 def exported(name, folder):
-    from gpu_dr.io.stack import as_stack
+    from gpu_dr.io.arrays import as_stack
 
     as_stack(container_files.FIELDS[:2].round(1)).save(folder / name, overwrite=True)
     return [(folder / name).read_bytes()]

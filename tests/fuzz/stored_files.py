@@ -28,7 +28,7 @@ def written_by(write):
 
 def archive_seeds(folder):
     import gpu_dr as dr
-    from gpu_dr.io.archive.deflate import inflate, split_parts
+    from gpu_dr.io.stored.archive.deflate import inflate, split_parts
     from tests.stored import forgery, samples
 
     wild = samples.fields(n=300).astype("f4")
@@ -44,7 +44,7 @@ def archive_seeds(folder):
 
 
 def seal_archive(data):
-    from gpu_dr.io.archive.deflate import join_parts
+    from gpu_dr.io.stored.archive.deflate import join_parts
     from tests.stored.forgery import forge_archive
 
     if data.startswith(HDF5):
@@ -55,7 +55,7 @@ def seal_archive(data):
 
 
 def read_archive(path):
-    from gpu_dr.io.archive import check_archive, open_archive
+    from gpu_dr.io.stored.archive.reader import check_archive, open_archive
 
     stack = open_archive(path)
     for frame in (0, len(stack) - 1):

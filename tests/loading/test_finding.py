@@ -3,9 +3,9 @@ import pytest
 import tifffile
 
 from gpu_dr.errors import GpuDrWarning, InputError
-from gpu_dr.io import images
+from gpu_dr.io.naming import natural_order
+from gpu_dr.io.readers.images import tiff
 from gpu_dr.io.recording.load import load
-from gpu_dr.io.recording.naming import natural_order
 
 pytestmark = pytest.mark.filterwarnings("error::gpu_dr.errors.GpuDrWarning")
 
@@ -90,10 +90,10 @@ def test_what_cannot_be_loaded_is_explained(tmp_path):
 
 
 def test_opening_reads_one_file_and_files_laid_out_alike_are_never_parsed(recording, monkeypatch):
-    opened, real = [], images.open_images
-    monkeypatch.setattr(images, "open_images", lambda path: opened.append(path) or real(path))
+    opened, real = [], tiff.open_images
+    monkeypatch.setattr(tiff, "open_images", lambda path: opened.append(path) or real(path))
     np.asarray(load(recording))
-    assert opened == [str(recording / "img1.tif")]
+    assert opened == [recording / "img1.tif"]
 
 
 def test_files_laid_out_otherwise_give_their_own_pixels(recording, frames):

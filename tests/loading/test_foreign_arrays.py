@@ -5,9 +5,9 @@ import numpy as np
 import psutil
 import pytest
 
+from gpu_dr.data import memory_map
 from gpu_dr.errors import InputError, OutputError
-from gpu_dr.io import memory_map
-from gpu_dr.io.stack import as_stack
+from gpu_dr.io.arrays import as_stack
 
 SHAPE = (256, 256, 256)
 

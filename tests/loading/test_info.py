@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from gpu_dr.api import describe
+from gpu_dr.cli import describe
 
 
 def facts(output):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from gpu_dr.errors import InputError
-from gpu_dr.io import limits
+from gpu_dr.io import damage
 from gpu_dr.io.recording.load import load
 from tests.fields import container_files, text_files, vc7_files
 from tests.loading import image_files
@@ -60,7 +60,7 @@ def test_no_file_stays_open_or_mapped_and_every_stack_pickles(tmp_path, frames):
 )
 def test_a_piece_beyond_the_limit_is_refused_on_loading(tmp_path, frames, monkeypatch, name):
     WRITERS[name](tmp_path / name, frames)
-    monkeypatch.setattr(limits, "LARGEST_PIECE_BYTES", 100)
+    monkeypatch.setattr(damage, "LARGEST_PIECE_BYTES", 100)
     with pytest.raises(InputError, match=f"{name}.*the limit is 100 bytes"):
         load(tmp_path / name)
 

@@ -7,13 +7,13 @@ import pytest
 import tifffile
 from PIL import Image
 
+from gpu_dr.data.source import ComputedSource
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import GpuDrWarning, InputError, OutputError
-from gpu_dr.io.distributed import distribute
-from gpu_dr.io.folder import writer
+from gpu_dr.io.arrays import as_stack, distribute
 from gpu_dr.io.recording.load import load
 from gpu_dr.io.save import check_folder, save_stack
-from gpu_dr.io.source import ComputedSource
-from gpu_dr.io.stack import Stack, as_stack
+from gpu_dr.io.writers.folder import writer
 
 
 @pytest.fixture(autouse=True)

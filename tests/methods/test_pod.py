@@ -6,7 +6,7 @@ import pytest
 
 import gpu_dr as dr
 from gpu_dr.errors import RankError
-from gpu_dr.ops.spectral import principal
+from gpu_dr.ops.eigen import principal
 from tests.methods.cases import assert_close, flat, sheet, signs_between
 
 

@@ -2,8 +2,8 @@ import importlib
 
 import pytest
 
+from gpu_dr.backend import twins
 from gpu_dr.backend.device import select_device
-from gpu_dr.ops import twins
 from tests.cuda import gpu as the_gpu
 
 _KERNEL_RUNS = [
@@ -17,9 +17,7 @@ def engine(request, monkeypatch):
     """A `Device` on which ops run each way in turn: NumPy, numba, a kernel in each thread order."""
 
     def twin(name, _):
-        return (
-            importlib.import_module(f"gpu_dr.ops.cpu.{name}") if request.param == "twin" else None
-        )
+        return importlib.import_module(f"gpu_dr.{name}_cpu") if request.param == "twin" else None
 
     if request.param in ("library", "twin"):
         monkeypatch.setattr(twins, "twin", twin)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from gpu_dr.backend import twins
 from gpu_dr.backend.device import select_device
-from gpu_dr.io.stack import as_stack
-from gpu_dr.ops import twins
-from gpu_dr.ops.data.snapshots import Snapshots
+from gpu_dr.io.arrays import as_stack
+from gpu_dr.ops.snapshots.view import Snapshots
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (4, 2048), (7, 40_001), (30, 4100)])
@@ -15,7 +15,7 @@ from gpu_dr.ops.data.snapshots import Snapshots
 @pytest.mark.parametrize("about_zero", [False, True])
 def test_every_product_is_exact(shape, memory_limit, about_zero, monkeypatch):
     monkeypatch.setattr(
-        twins, "twin", lambda name, _: importlib.import_module(f"gpu_dr.ops.cpu.{name}")
+        twins, "twin", lambda name, _: importlib.import_module(f"gpu_dr.{name}_cpu")
     )
     rows = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     rows[0] = 255  # the longest row's sum passes 2**31

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from gpu_dr.ops.cpu import compile_later
+from gpu_dr.backend import jit as compile_later
 
 
 def is_compiled():

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpu_dr.backend.arrays import to_host, working_dtype
-from gpu_dr.ops.data.convert import convert_and_centre
+from gpu_dr.ops.products.convert import convert_and_centre
 
 
 @pytest.mark.parametrize("stored", ["bool", "uint8", "int32", "float16", "float32"])

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from gpu_dr.backend.arrays import to_host
-from gpu_dr.ops.metric.kernel_matrix import distances_to_kernel, gram_to_squared_distances
+from gpu_dr.ops.distances.kernel_matrix import distances_to_kernel, gram_to_squared_distances
 
 pytestmark = pytest.mark.parametrize("real", [np.float32, np.float64])
 

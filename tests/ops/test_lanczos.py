@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from gpu_dr.backend.device import Device
-from gpu_dr.ops.spectral.lanczos import largest_with_arpack
+from gpu_dr.ops.eigen.lanczos import largest_with_arpack
 
 HOST = Device("cpu", 10**8)
 

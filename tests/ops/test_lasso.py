@@ -5,15 +5,15 @@ import pytest
 from scipy.optimize import linprog
 from sklearn.linear_model import lars_path
 
+from gpu_dr.backend import jit
 from gpu_dr.errors import InputError, MemoryLimitError
-from gpu_dr.ops.cpu import compile_later
-from gpu_dr.ops.cpu import lasso as cpu_lasso
-from gpu_dr.ops.fitting.batched_lasso import lasso
+from gpu_dr.ops.batched_lasso import solve_cpu as cpu_lasso
+from gpu_dr.ops.batched_lasso.solve import lasso
 
 
 @pytest.fixture(autouse=True)
 def compiled_at_once(monkeypatch):
-    monkeypatch.setattr(compile_later, "PATIENCE", -1)
+    monkeypatch.setattr(jit, "PATIENCE", -1)
 
 
 @pytest.fixture(params=["cpu", "uncompiled", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -201,7 +201,7 @@ def test_units_do_not_matter(device, shared, dtype, unit):
 
 def test_a_search_cut_short_says_so_and_bounds_its_error(device, monkeypatch):
     a, y = problems(4, 40, 200)
-    monkeypatch.setattr("gpu_dr.ops.fitting.batched_lasso._STEPS_PER_COLUMN", 1)
+    monkeypatch.setattr("gpu_dr.ops.batched_lasso.solve._STEPS_PER_COLUMN", 1)
     found = lasso(a, y, 1e-4, device=device)
     error = objective(a, y, found.coef, 1e-4) - objective(a, y, by_scikit_learn(a, y, 1e-4), 1e-4)
     assert not found.converged.any()

@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose
 from sklearn.manifold._locally_linear import barycenter_weights
 
 from gpu_dr.backend.arrays import to_host, working_dtype
-from gpu_dr.ops.search.local_weights import barycentre_weights, combine_rows
+from gpu_dr.ops.neighbours.local_weights import barycentre_weights
+from gpu_dr.ops.products.combine_rows import combine_rows
 
 
 def local_gram(points, indices):

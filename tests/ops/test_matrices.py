@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 import gpu_dr as dr
 from gpu_dr.backend.device import select_device
-from gpu_dr.ops.search import candidates
-from gpu_dr.ops.spectral.sparse_eigen import smallest_singular_pairs
+from gpu_dr.ops.eigen.smallest import smallest_singular_pairs
+from gpu_dr.ops.neighbours import candidates
 
 pytestmark = pytest.mark.filterwarnings("ignore:Snapshot")
 both_precisions = pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-4), ("f8", 1e-9)])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpu_dr as dr
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import select_device
-from gpu_dr.ops.data.median_test import local_medians
+from gpu_dr.ops.snapshots.median_test import local_medians
 
 pytestmark = pytest.mark.filterwarnings("ignore:All-NaN slice")
 

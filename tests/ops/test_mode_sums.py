@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import select_device
-from gpu_dr.ops.fitting import mode_sums
-from gpu_dr.ops.fitting.mode_sums import mode_strengths, store_less_modes
+from gpu_dr.background import mode_sums
+from gpu_dr.background.mode_sums import mode_strengths, store_less_modes
 
 PIXELS = 2048 + 37
 UNBOUNDED = (-np.inf, np.inf)

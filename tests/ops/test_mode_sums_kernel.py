@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpu_dr.ops.fitting.mode_sums_kernel import store_less_modes
+from gpu_dr.background.mode_sums import store_on_gpu
 
 
 @pytest.mark.parametrize("has_images", [True, False])
@@ -20,7 +20,5 @@ def test_light_is_clipped_subtracted_and_rounded(thread_order, gpu, stored, has_
         expected, limits = np.rint(np.nan_to_num(expected).clip(0, 255)), np.float32([0, 255])
     out = gpu.empty(images.shape, stored)
     rows = gpu.asarray(images) if has_images else None
-    store_less_modes(
-        out, rows, *map(gpu.asarray, (strengths, modes)), np.float32([-20, 300]), limits
-    )
+    store_on_gpu(out, rows, *map(gpu.asarray, (strengths, modes)), np.float32([-20, 300]), limits)
     assert_array_equal(out.get(), expected)

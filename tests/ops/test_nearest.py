@@ -5,8 +5,8 @@ from scipy.spatial.distance import cdist
 
 from gpu_dr.backend.device import select_device
 from gpu_dr.errors import InputError
-from gpu_dr.ops.search import nearest
-from gpu_dr.ops.search.nearest import PointIndex
+from gpu_dr.ops.neighbours import nearest
+from gpu_dr.ops.neighbours.nearest import PointIndex
 
 ON_CPU = pytest.mark.parametrize("engine", ["library", "twin"], indirect=True)
 

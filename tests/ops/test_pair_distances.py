@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from gpu_dr.backend.arrays import to_host
-from gpu_dr.ops.metric.pair_distances import pair_squared_distances
+from gpu_dr.ops.distances.pairs import pair_squared_distances
 
 
 def check(engine, queries, points, rtol):
@@ -36,6 +36,6 @@ def test_squares_beyond_the_range_of_float32(engine, unit):
 
 
 def test_rows_longer_than_the_cache(engine, monkeypatch):
-    monkeypatch.setattr("gpu_dr.ops.cpu.pair_distances._BYTES_IN_CACHE", 2**15)
+    monkeypatch.setattr("gpu_dr.ops.distances.pairs_cpu._BYTES_IN_CACHE", 2**15)
     points = np.random.default_rng(0).normal(size=(4, 8500)).astype(np.float32)
     check(engine, points, points, 3e-7)

@@ -10,8 +10,8 @@ from sklearn.neighbors import kneighbors_graph
 from gpu_dr.backend.arrays import is_on_gpu, to_host
 from gpu_dr.backend.device import select_device
 from gpu_dr.errors import InputError, MemoryLimitError
-from gpu_dr.ops.geodesic import relaxation
-from gpu_dr.ops.geodesic.paths import path_lengths, shortest_paths
+from gpu_dr.ops.paths import relaxation
+from gpu_dr.ops.paths.lengths import path_lengths, shortest_paths
 
 
 def neighbour_graph(points, k=4):

@@ -10,12 +10,13 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import gpu_dr as dr
+from gpu_dr.backend import rapids
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.stages import listening
 from gpu_dr.errors import DeviceError, InputError
-from gpu_dr.ops.gpu import rapids, rapids_neighbours
-from gpu_dr.ops.gpu.rapids_eigen import largest_with_pylibraft
-from gpu_dr.ops.search.nearest import PointIndex
+from gpu_dr.ops.eigen.lanczos import largest_with_pylibraft
+from gpu_dr.ops.neighbours import cuml
+from gpu_dr.ops.neighbours.nearest import PointIndex
 from tests.cuda import gpu as the_gpu
 
 
@@ -83,7 +84,7 @@ def test_auto_waits_for_a_job_that_repays_the_import(ran, monkeypatch):
     monkeypatch.delitem(sys.modules, "cuml.neighbors", raising=False)
     assert_exact_search(cloud(), cloud(), 3)
     assert not ran
-    monkeypatch.setattr(rapids_neighbours, "_SECONDS_SAVED_A_PAIR", 1.0)
+    monkeypatch.setattr(cuml, "_SECONDS_SAVED_A_PAIR", 1.0)
     PointIndex(cloud(), select_device("cpu")).nearest(cloud(), 3)
     assert not ran
     assert_exact_search(cloud(), cloud(), 3)
@@ -108,7 +109,7 @@ def test_a_missing_or_broken_library(ran, monkeypatch, caplog):
     with pytest.raises(DeviceError, match="rapids extra"):
         assert_exact_search(cloud(), cloud(), 3)
     monkeypatch.setenv(rapids.SETTING, "auto")
-    monkeypatch.setattr(rapids_neighbours, "_SECONDS_SAVED_A_PAIR", 1.0)
+    monkeypatch.setattr(cuml, "_SECONDS_SAVED_A_PAIR", 1.0)
     for _ in range(2):
         assert_exact_search(cloud(), cloud(), 3)
     assert len(caplog.messages) == 1 and not ran

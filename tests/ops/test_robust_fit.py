@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpu_dr.backend.arrays import to_host
-from gpu_dr.ops.fitting.robust_fit import robust_fit, without_outliers
+from gpu_dr.background.robust_fit import robust_fit, without_outliers
 
 SHAPES = [(7, 1, 1), (45, 3, 130), (33, 5, 37), (60, 17, 9)]  # rows, vectors, columns
 

@@ -12,12 +12,12 @@ from scipy.spatial.distance import cdist
 import gpu_dr as dr
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import select_device
-from gpu_dr.io.stack import as_stack
-from gpu_dr.ops.data.snapshots import Snapshots
-from gpu_dr.ops.metric.distances import squared_distances_between
+from gpu_dr.io.arrays import as_stack
+from gpu_dr.ops.distances.snapshots import squared_distances_between
+from gpu_dr.ops.neighbours import candidates
+from gpu_dr.ops.neighbours.search import nearest_neighbours
 from gpu_dr.ops.products.short_sums import LONGEST_SUM, inner_products
-from gpu_dr.ops.search import candidates
-from gpu_dr.ops.search.neighbours import nearest_neighbours
+from gpu_dr.ops.snapshots.view import Snapshots
 
 EPS = np.finfo(np.float32).eps
 

@@ -1,9 +1,9 @@
 import pytest
 
+from gpu_dr import selfcheck
 from gpu_dr.backend import launch
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.kernel_source import KERNEL_FOLDER, declared_variants, signatures
-from gpu_dr.ops.gpu import selfcheck
 from tests.cuda.simulator import cublas, cusolver
 
 KERNELS = [

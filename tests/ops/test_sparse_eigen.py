@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.manifold._locally_linear import barycenter_kneighbors_graph
 
+from gpu_dr.backend import twins
 from gpu_dr.backend.device import select_device
-from gpu_dr.ops import twins
-from gpu_dr.ops.spectral import sparse_eigen, sparse_factors
+from gpu_dr.ops.eigen import smallest, sparse_factors
 
 
 def residual_matrix(points, k=8):
@@ -17,7 +17,7 @@ def residual_matrix(points, k=8):
 
 
 def assert_smallest_pairs(matrix, k):
-    pairs = sparse_eigen.smallest_singular_pairs(matrix, k, select_device("cpu"))
+    pairs = smallest.smallest_singular_pairs(matrix, k, select_device("cpu"))
     singular = np.linalg.svd(matrix.toarray(), compute_uv=False)[::-1]
     assert_allclose(pairs.values, singular[1 : k + 1] ** 2, rtol=1e-6, atol=1e-16)
     assert_allclose(((matrix @ pairs.vectors.T) ** 2).sum(axis=0), pairs.values, atol=1e-14)
@@ -27,16 +27,19 @@ def assert_smallest_pairs(matrix, k):
 
 @pytest.fixture(params=["SuperLU", "lanes", "dense", "filter, else factor", "SciPy's filter"])
 def way(request, monkeypatch):
-    allowed = {"lanes": "sparse_solve", "filter, else factor": "sparse_product"}.get(request.param)
+    allowed = {
+        "lanes": "ops.eigen.sparse_factors",
+        "filter, else factor": "ops.eigen.smallest",
+    }.get(request.param)
     monkeypatch.setattr(
         twins,
         "twin",
-        lambda name, *_: name == allowed and importlib.import_module(f"gpu_dr.ops.cpu.{name}"),
+        lambda name, *_: name == allowed and importlib.import_module(f"gpu_dr.{name}_cpu"),
     )
-    monkeypatch.setattr(sparse_eigen, "fill_of", lambda _: 2 if request.param == "dense" else 1)
-    monkeypatch.setattr(sparse_eigen, "_SECONDS_TO_FACTOR", 1e-9)
+    monkeypatch.setattr(smallest, "fill_of", lambda _: 2 if request.param == "dense" else 1)
+    monkeypatch.setattr(smallest, "_SECONDS_TO_FACTOR", 1e-9)
     worth = 0 if request.param == "SciPy's filter" else np.inf
-    monkeypatch.setattr(sparse_eigen, "_SECONDS_WORTH_A_TRY", worth)
+    monkeypatch.setattr(smallest, "_SECONDS_WORTH_A_TRY", worth)
     return request.param
 
 
@@ -59,7 +62,7 @@ def test_equal_pairs_of_a_ring_are_both_found(way):
 
 @pytest.mark.parametrize("way", ["filter, else factor"], indirect=True)
 def test_a_graph_in_many_dimensions_is_not_factored(way, monkeypatch):
-    monkeypatch.delattr(sparse_eigen, "solver")
+    monkeypatch.delattr(smallest, "solver")
     assert_smallest_pairs(residual_matrix(np.random.default_rng(1).random((400, 30))), 2)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gpu_dr.ops.cpu.thin_products import times_transposed
+from gpu_dr.ops.products.thin_products_cpu import times_transposed
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.errors import InputError
-from gpu_dr.ops.search.topk import smallest_k
+from gpu_dr.ops.neighbours.topk import smallest_k
 
 
 def awkward_rows(n):

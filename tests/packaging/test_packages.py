@@ -55,7 +55,7 @@ def files_in(folder):
 
 def test_both_packages_hold_the_code_the_kernels_and_the_data(built):
     code, kernels = files_in("gpu_dr"), files_in("kernels")
-    assert {"gpu_dr/py.typed", "gpu_dr/__init__.pyi", "gpu_dr/regimes/data/cylinder.npz"} <= code
+    assert {"gpu_dr/py.typed", "gpu_dr/__init__.pyi", "gpu_dr/datasets/cylinder.npz"} <= code
     with tarfile.open(built[0]) as source, zipfile.ZipFile(built[1]) as wheel:
         in_source = {name.partition("/")[2] for name in source.getnames()}
         in_wheel = {name for name in wheel.namelist() if ".dist-info/" not in name}

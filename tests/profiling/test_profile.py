@@ -6,15 +6,15 @@ from contextvars import copy_context
 import numpy as np
 import pytest
 
-from gpu_dr.api.profiling import profile
 from gpu_dr.backend import cuda
 from gpu_dr.backend.device import select_device
-from gpu_dr.backend.passes import frame_parts, map_reduce
-from gpu_dr.backend.profiling_limits import Limits, machine_limits
-from gpu_dr.backend.profiling_table import StageRow
-from gpu_dr.backend.profiling_timeline import timing_stages
+from gpu_dr.backend.profiling_table import Limits, StageRow
 from gpu_dr.backend.stages import stage
+from gpu_dr.data.passes import frame_parts, map_reduce
 from gpu_dr.errors import InputError, OutputError
+from gpu_dr.profiling.limits import machine_limits
+from gpu_dr.profiling.profile import profile
+from gpu_dr.profiling.timeline import timing_stages
 
 DATA = np.ones((40, 1000), np.uint16)
 

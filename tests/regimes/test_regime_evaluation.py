@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.linalg import qr
 
+from gpu_dr.datasets.cylinder import cylinder_pressure
 from gpu_dr.errors import GpuDrWarning, InputError
 from gpu_dr.regimes.classifier import RegimeClassifier
-from gpu_dr.regimes.cylinder import cylinder_pressure
 from gpu_dr.regimes.evaluation import evaluate_regimes
 
 

@@ -7,9 +7,9 @@ import pytest
 
 import gpu_dr as dr
 from bench.rigs import DT, KNOWN, RIGS, queries, training
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.source import ArraySource
 from gpu_dr.errors import GpuDrWarning, InputError
-from gpu_dr.io.source import ArraySource
-from gpu_dr.io.stack import Metadata
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unknown at the noise of the records")
 RIG, NAMES = RIGS["aerofoil"], list("abcdefgh")

@@ -10,10 +10,10 @@ from PIL import Image
 
 import gpu_dr as dr
 from gpu_dr.backend.device import select_device
+from gpu_dr.data.planner import cut
+from gpu_dr.datasets.particles import ParticleSequence
 from gpu_dr.io.raw import RawSource
 from gpu_dr.io.recording.series import FileSeries
-from gpu_dr.ops.data.staging import cut
-from gpu_dr.workflows.synthetic.particles import ParticleSequence
 from tests.methods.cases import assert_close, every_method, make, sheet
 
 da, distributed = map(pytest.importorskip, ("dask.array", "distributed"))

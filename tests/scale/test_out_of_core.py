@@ -22,11 +22,11 @@ from sklearn.neighbors import kneighbors_graph
 import gpu_dr as dr
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.threads import map_parallel
+from gpu_dr.data import scratch
+from gpu_dr.data.planner import stage_for_passes
 from gpu_dr.errors import MemoryLimitError
-from gpu_dr.io import raw
 from gpu_dr.io.raw import RawSource
-from gpu_dr.ops.data.staging import stage_for_passes
-from gpu_dr.ops.spectral.sparse_factors import factors_fit
+from gpu_dr.ops.eigen.sparse_factors import factors_fit
 from tests.methods.cases import assert_close, every_method, make, sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
@@ -133,11 +133,11 @@ def test_scratch_has_no_name_that_a_killed_run_could_leave(record, tmp_path, mon
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     stack = dr.Stack(WholeFramesOnly(path, 0, x.shape, x.dtype))
     staged = stage_for_passes(stack, select_device("cpu", x.nbytes / 10))
-    assert isinstance(staged.source, raw.ScratchSource)
+    assert isinstance(staged.source, scratch.ScratchSource)
     if sys.platform != "win32":  # there it has a name, and is deleted when its handle closes
         assert not list(tmp_path.iterdir())
     if in_turns:
-        monkeypatch.setattr(raw, "sys", SimpleNamespace(platform="win32"))
+        monkeypatch.setattr(scratch, "sys", SimpleNamespace(platform="win32"))
     rows, columns = x.reshape(len(x), -1), [slice(at, at + 900) for at in range(0, 18000, 900)]
     pieces = map_parallel(lambda points: staged.read(slice(None), points), columns)
     np.testing.assert_array_equal(np.hstack(pieces), rows[:, :18000])

@@ -7,8 +7,9 @@ import h5py
 import numpy as np
 import xxhash
 
-from gpu_dr.io.source import ArraySource
-from gpu_dr.io.stack import Metadata, Stack
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.source import ArraySource
+from gpu_dr.data.stack import Stack
 
 VALUES = (None, True, 0, 1, -1, 2, 7, 10**9, 10**30, 0.5, -0.5, 1e-30, np.nan, np.inf)
 VALUES += (

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import gpu_dr as dr
-from gpu_dr.io.archive import container
-from gpu_dr.io.source import ArraySource
-from gpu_dr.io.stack import Metadata
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.source import ArraySource
+from gpu_dr.io.stored.archive import container
 from gpu_dr.io.stored.model_file import VERSION
 
 HERE = Path(__file__).parent

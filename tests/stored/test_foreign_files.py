@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import gpu_dr as dr
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.source import ArraySource
 from gpu_dr.errors import InputError
-from gpu_dr.io.source import ArraySource
-from gpu_dr.io.stack import Metadata
 from gpu_dr.io.stored.model_file import read_model, write_model
 from tests.stored import samples
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import gpu_dr as dr
-from gpu_dr.api.models import KINDS
 from gpu_dr.io.stored.model_file import VERSION, read_model
+from gpu_dr.models import KINDS
 from tests.stored import samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")

@@ -79,8 +79,8 @@ def command(
 
 
 def _background(saved: Path | None, settings: dict[str, Any]) -> Any:
-    from gpu_dr.api.models import load_model
-    from gpu_dr.workflows.background import Background
+    from gpu_dr.background.model import Background
+    from gpu_dr.models import load_model
 
     if saved is None:
         return Background(**settings)
@@ -90,7 +90,7 @@ def _background(saved: Path | None, settings: dict[str, Any]) -> Any:
 
 
 def _preview(background: Any, images: Any, output: Path, overwrite: bool) -> None:
-    from gpu_dr.report.background_preview import SUFFIXES, write_preview
+    from gpu_dr.background.preview import SUFFIXES, write_preview
 
     if output.suffix.lower() not in SUFFIXES:  # among the frames, it would be taken for one
         output = output.resolve().with_name(f"{output.resolve().name}_preview.png")
@@ -102,10 +102,10 @@ def _check_outputs(
     images: Any, dtype: Any, targets: list[Path], model: Path | None, overwrite: bool, resume: bool
 ) -> None:
     """Refuse collisions and a full disk before any frame is read."""
+    from gpu_dr.data.source import ComputedSource
+    from gpu_dr.data.stack import Stack
     from gpu_dr.io.output import check_disk_space, check_output
     from gpu_dr.io.save import check_folder
-    from gpu_dr.io.source import ComputedSource
-    from gpu_dr.io.stack import Stack
 
     paths = [path.resolve() for path in (*targets, model) if path]
     if len(set(paths)) < len(paths):

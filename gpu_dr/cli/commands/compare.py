@@ -11,7 +11,7 @@ from gpu_dr.cli.options import DeviceOption, MemoryLimit, Outliers, Output, Over
 from gpu_dr.errors import InputError
 
 if TYPE_CHECKING:
-    from gpu_dr.io.stack import Stack
+    from gpu_dr.data.stack import Stack
 
 
 @takes_stack
@@ -63,7 +63,7 @@ def command(
 ) -> None:
     """Find which method suits the data, with how many components, and write a report."""
     from gpu_dr.cli.comparison_folder import compare_to_folder
-    from gpu_dr.cli.series_file import read_series
+    from gpu_dr.io.tables.columns import read_series
 
     if color_column and not color:
         raise InputError("--color-column names a column of the table in --color. Give that too.")

@@ -8,7 +8,7 @@ from gpu_dr.cli.inputs import takes_stack
 from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
 
 if TYPE_CHECKING:
-    from gpu_dr.io.stack import Stack
+    from gpu_dr.data.stack import Stack
 
 Error = Annotated[
     float | None,
@@ -32,7 +32,7 @@ def command(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Store a record in an .h5 archive: lossless, or to a stated error or size."""
-    from gpu_dr.workflows.compression import compress
+    from gpu_dr.compression.run import compress
 
     print(
         compress(

@@ -9,7 +9,7 @@ from gpu_dr.cli.options import DeviceOption, MemoryLimit, Overwrite
 from gpu_dr.errors import InputError
 
 if TYPE_CHECKING:
-    from gpu_dr.io.stack import Stack
+    from gpu_dr.data.stack import Stack
 
 Source = Annotated[Path, typer.Argument(help="An archive, or a saved model.")]
 Coordinates = Annotated[
@@ -38,9 +38,9 @@ def command(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Turn an archive, or a model and coordinates, back into files."""
-    from gpu_dr.io.archive import check_archive, open_archive
     from gpu_dr.io.output import blaming_changes, check_output
     from gpu_dr.io.recording.options import chosen_frames
+    from gpu_dr.io.stored.archive.reader import check_archive, open_archive
 
     if check or against:
         if output or coordinates or frames:
@@ -50,7 +50,7 @@ def command(
         loss = "lossless" if header.max_error == 0 else f"at an error of {header.error:.4g}"
         print(f"{source} is intact: {count:,} snapshots {loss}")
         if against:
-            from gpu_dr.workflows.compression.against import check_against
+            from gpu_dr.compression.against import check_against
 
             print(check_against(source, header, against))
         return
@@ -73,9 +73,9 @@ def command(
 def _from_model(path: Path, table: Path, device: str, memory_limit: float | None) -> "Stack":
     from dataclasses import replace
 
-    from gpu_dr.api.models import load_model
-    from gpu_dr.io.stack import Stack
-    from gpu_dr.io.tables.coordinates import read_coordinates
+    from gpu_dr.data.stack import Stack
+    from gpu_dr.io.tables.columns import read_coordinates
+    from gpu_dr.models import load_model
 
     model = load_model(path, device=device, memory_limit=memory_limit)
     if not hasattr(model, "decode"):

@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from gpu_dr.cli import demos
-from gpu_dr.cli.discovery import add_commands
+from gpu_dr.cli.every_command import add_commands
 from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
 
 command = typer.Typer()
@@ -25,9 +25,9 @@ def embed_a_wake(
     if context.invoked_subcommand:
         return
     from gpu_dr.cli.embedding_folder import embed_to_folder
+    from gpu_dr.datasets.wake import transient_wake
     from gpu_dr.methods.catalogue import METHODS, method_named
     from gpu_dr.methods.metrics import reconstruction_error
-    from gpu_dr.workflows.synthetic.wake import transient_wake
 
     wake = transient_wake(_SNAPSHOTS)
     print("A generated wake, slowing from 12 to 8 m/s.")

@@ -12,10 +12,9 @@ _OPTIONAL = ("cupy", "cuml", "cuvs", "pylibraft", "dask")
 
 def command() -> None:
     """Show what is installed and which device is used, and check the GPU against the CPU."""
-    from gpu_dr.backend import cuda, first_use
+    from gpu_dr.backend import cuda, first_use, rapids
     from gpu_dr.backend.device import select_device
     from gpu_dr.backend.memory import format_bytes
-    from gpu_dr.ops.gpu import rapids
 
     for label, text in _installed():
         _show(label, text)

@@ -9,7 +9,7 @@ from gpu_dr.cli.options import DeviceOption, MemoryLimit, Outliers, Output, Over
 from gpu_dr.errors import InputError
 
 if TYPE_CHECKING:
-    from gpu_dr.io.stack import Stack
+    from gpu_dr.data.stack import Stack
 
 
 @takes_stack

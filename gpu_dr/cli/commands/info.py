@@ -7,7 +7,7 @@ import typer
 from gpu_dr.cli.inputs import takes_stack
 
 if TYPE_CHECKING:
-    from gpu_dr.io.stack import Stack
+    from gpu_dr.data.stack import Stack
 
 
 @takes_stack
@@ -18,7 +18,7 @@ def command(
     ] = False,
 ) -> None:
     """Show the count, shape, range, units and gaps of a recording, and each method's memory."""
-    from gpu_dr.api.describe import describe
+    from gpu_dr.cli.describe import describe
 
     lines = describe(stack, full=full)
     width = max(map(len, lines))

@@ -229,7 +229,7 @@ def evaluate(
     from gpu_dr.cli.regime_text import describe_evaluation
     from gpu_dr.io.output import whole_folder
     from gpu_dr.regimes.evaluation import evaluate_regimes
-    from gpu_dr.report.regimes import EVALUATION_FILES, write_evaluation
+    from gpu_dr.regimes.figures import EVALUATION_FILES, write_evaluation
 
     training = files.read_training(
         records, files.as_columns(time_column, label_column, ignore), load

@@ -18,10 +18,10 @@ def command(
 ) -> None:
     """Clean generated particle images with every method, and report each one's error."""
     from gpu_dr.backend.device import select_device
-    from gpu_dr.report.background_study import findings, study_page
+    from gpu_dr.background.study import Study
+    from gpu_dr.background.study_page import findings, study_page
+    from gpu_dr.datasets.particles import ParticleSequence
     from gpu_dr.report.page import PAGE_NAME, report_folder
-    from gpu_dr.workflows.background.study import Study
-    from gpu_dr.workflows.synthetic.particles import ParticleSequence
 
     held = 4 * _FRAMES * size**2  # recorded and ideal frames, and cleaned ones of 16 bits
     select_device("cpu", memory_limit).require(held, "The demo", "lower --size")

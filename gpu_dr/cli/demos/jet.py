@@ -10,7 +10,7 @@ from gpu_dr.cli.options import DeviceOption, MemoryLimit, Output, Overwrite
 from gpu_dr.errors import InputError
 
 if TYPE_CHECKING:
-    from gpu_dr.io.stack import Stack
+    from gpu_dr.data.stack import Stack
 
 _SHAPE, _DT = (2, 60, 114), 5e-4
 _NPZ_SCALE = 1e-3  # it holds whole mm/s
@@ -46,8 +46,8 @@ def command(
 
 def load_jet(record: Path) -> "Stack":
     """In m/s and mm, with the sampling rate that the text files leave unsaid."""
-    from gpu_dr.api.load import load
-    from gpu_dr.io.stack import Stack
+    from gpu_dr.data.stack import Stack
+    from gpu_dr.io.recording.load import load
 
     packed = record / "jet.npz" if (record / "jet.npz").is_file() else record
     options: dict[str, Any] = {}

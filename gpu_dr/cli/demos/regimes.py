@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """Tell a cylinder's Reynolds number from a few pressure readings, and forecast its flow."""
     from gpu_dr.io.output import whole_folder
-    from gpu_dr.report.regimes import EVALUATION_FILES
+    from gpu_dr.regimes.figures import EVALUATION_FILES
 
     with whole_folder(output, [*_FILES, *EVALUATION_FILES], overwrite=overwrite) as staged:
         _run(staged, device, memory_limit)
@@ -28,12 +28,12 @@ def _run(folder: Path, device: str, memory_limit: float | None) -> None:
     import numpy as np
 
     from gpu_dr.cli.regime_text import describe_evaluation
+    from gpu_dr.datasets.cylinder import cylinder_pressure
     from gpu_dr.io.tables.csv_output import write_csv
     from gpu_dr.regimes.classifier import RegimeClassifier
-    from gpu_dr.regimes.cylinder import cylinder_pressure
     from gpu_dr.regimes.evaluation import evaluate_regimes
-    from gpu_dr.report.figure_file import save_figure
-    from gpu_dr.report.regimes import forecast_figure, write_evaluation
+    from gpu_dr.regimes.figures import forecast_figure, write_evaluation
+    from gpu_dr.report.page import save_figure
 
     records, dt = cylinder_pressure()
     stranger, rng = records.pop("Re250"), np.random.default_rng(0)

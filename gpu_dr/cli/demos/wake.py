@@ -17,7 +17,7 @@ def command(
 ) -> None:
     """Compare the methods on a generated cylinder wake whose free stream slows down."""
     from gpu_dr.cli.comparison_folder import compare_to_folder
-    from gpu_dr.workflows.synthetic import wake
+    from gpu_dr.datasets import wake
 
     speed = wake.free_stream(snapshots)
     result = compare_to_folder(

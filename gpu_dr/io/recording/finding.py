@@ -8,8 +8,8 @@ from collections.abc import Iterable, Set
 from pathlib import Path
 
 from gpu_dr.errors import InputError, warn
-from gpu_dr.io.recording.formats import family_of, suffix_of, unknown_format
-from gpu_dr.io.recording.naming import NUMBER, gaps_in, natural_order, series_in, some_names
+from gpu_dr.io.formats import family_of, suffix_of, unknown_format
+from gpu_dr.io.naming import NUMBER, gaps_in, natural_order, series_in, some_names
 
 type PathName = str | os.PathLike[str]
 type Paths = PathName | Iterable[PathName]
@@ -52,7 +52,7 @@ def _expand(entry: PathName) -> list[str]:
 
 
 def _video_beside(header: str) -> str:
-    from gpu_dr.io.images.photron import file_beside
+    from gpu_dr.io.readers.images.photron import file_beside
 
     return str(file_beside(Path(header), ".mraw"))
 
@@ -112,7 +112,7 @@ def _without_logs(files: list[str], only_format: bool) -> list[str]:
     """Text files that hold no vectors. One inside a series stays, to be named as damaged."""
     if family_of(suffix_of(files[0])) != "fields":
         return files
-    from gpu_dr.io.fields import holds_field
+    from gpu_dr.io.readers.fields.opening import holds_field
 
     groups = list(series_in(files).values())
     if only_format and len(groups) == 1:

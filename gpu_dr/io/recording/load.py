@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
-from gpu_dr.io.davis_files.lavision import frames_of_camera
-from gpu_dr.io.folder.journal import JOURNAL_NAME
-from gpu_dr.io.images import VIDEO_SUFFIXES
+from gpu_dr.io.formats import family_of, format_of, suffix_of, unknown_format
+from gpu_dr.io.readers.davis import frames_of_camera
 from gpu_dr.io.recording import options
 from gpu_dr.io.recording.finding import Paths, find_files
-from gpu_dr.io.recording.formats import Opener, family_of, suffix_of, unknown_format
+from gpu_dr.io.recording.opener import Opener
 from gpu_dr.io.recording.pairs import pair_up
 from gpu_dr.io.recording.series import FileSeries
-from gpu_dr.io.stack import Stack
+from gpu_dr.io.writers.folder.checks import JOURNAL_NAME
 
 
 def load(
@@ -107,7 +107,7 @@ def _open(paths: list[str], opener: Opener, knows_order: bool) -> Stack:
     if "containers" in families and _is_one_snapshot(first, paths, opener):
         opener = replace(opener, time_axis="files")
         first = opener(paths[0])
-    count_each = len(first) > 1 or not VIDEO_SUFFIXES.isdisjoint(by_suffix)
+    count_each = len(first) > 1 or any(format_of(path).is_video for path in by_suffix.values())
     series = FileSeries(paths, opener, first, count_each=count_each, are_images=are_images)
     if by_suffix.keys() == {".im7"}:
         return _one_camera(series, opener)
@@ -115,7 +115,7 @@ def _open(paths: list[str], opener: Opener, knows_order: bool) -> Stack:
 
 
 def _one_camera(series: FileSeries, opener: Opener) -> Stack:
-    from gpu_dr.io.images.im7 import describe
+    from gpu_dr.io.readers.images.im7 import describe
 
     metadata, names = describe(Path(series.paths[0]))
     chosen = frames_of_camera(names, opener.camera, opener.paired, series.paths[0])

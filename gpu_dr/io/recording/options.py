@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import working_dtype
+from gpu_dr.data.source import WrappingSource
+from gpu_dr.data.stack import Stack
+from gpu_dr.data.views import ChosenPoints, Reshaped, Weighted
 from gpu_dr.errors import InputError
-from gpu_dr.io.recording.formats import Opener, suffix_of
-from gpu_dr.io.recording.views import ChosenPoints, Reshaped, Weighted
-from gpu_dr.io.source import WrappingSource
-from gpu_dr.io.stack import Stack
+from gpu_dr.io.formats import suffix_of
+from gpu_dr.io.recording.opener import Opener
 
 type Frames = slice | str | Sequence[int] | np.ndarray
 type Crop = str | Sequence[slice | tuple[int, int]]

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from gpu_dr.data.stack import Stack
+from gpu_dr.data.views import Paired
 from gpu_dr.errors import InputError, warn
-from gpu_dr.io.recording.naming import gaps_in, numbers_of, pattern_of, series_in
-from gpu_dr.io.recording.views import Paired
-from gpu_dr.io.stack import Stack
+from gpu_dr.io.naming import gaps_in, numbers_of, pattern_of, series_in
 
 PAIRINGS = {
     "names": "A and B in the file names",

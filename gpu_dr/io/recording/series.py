@@ -9,12 +9,12 @@ import numpy as np
 
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_ahead, spans, thread_count
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.source import FillingSource, Origin, Source
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
-from gpu_dr.io.images.stored import StoredFrames
-from gpu_dr.io.origin import Origin
-from gpu_dr.io.recording.formats import Opener
-from gpu_dr.io.source import FillingSource, Source
-from gpu_dr.io.stack import Metadata, Stack
+from gpu_dr.io.readers.images.stored import StoredFrames
+from gpu_dr.io.recording.opener import Opener
 
 
 class FileSeries(FillingSource):
@@ -143,7 +143,7 @@ class FileSeries(FillingSource):
             if found != expected and None not in (found, expected):
                 return name.replace("_", " "), found, expected
         if self.metadata.x is not None and stack.x is not None:
-            from gpu_dr.io.fields.grid import same_grid
+            from gpu_dr.io.readers.fields.grid import same_grid
 
             if not same_grid(self.metadata, stack.metadata):
                 return "another grid,", _extent(stack.metadata), _extent(self.metadata)

@@ -13,10 +13,11 @@ import xxhash
 
 from gpu_dr.backend.arrays import is_on_gpu, to_host
 from gpu_dr.backend.stages import stage
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
 from gpu_dr.io.output import check_disk_space, whole_file
 from gpu_dr.io.raw import RawSource
-from gpu_dr.io.stack import Metadata, Stack
 from gpu_dr.io.stored.own_file import (
     DTYPES,
     StoredArray,

@@ -15,10 +15,10 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
+from gpu_dr.data.scratch import read_at
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import reading
-from gpu_dr.io.raw import read_at
-from gpu_dr.io.stored.hdf5_frame import hdf5_frame, reserve
+from gpu_dr.io.hdf5_frame import hdf5_frame, reserve
 
 DTYPES = ("bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 DTYPES += ("float16", "float32", "float64")

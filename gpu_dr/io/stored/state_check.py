@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.io.stack import KINDS, Metadata
+from gpu_dr.data.metadata import KINDS, Metadata
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.errors import InputError
-from gpu_dr.io.damage import reading
-from gpu_dr.io.limits import read_whole
+from gpu_dr.io.damage import read_whole, reading
 from gpu_dr.io.tables.table_layout import (
     MISSING,
     NUMBER,

@@ -9,12 +9,13 @@ from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.methods import checks
-from gpu_dr.methods.decoders import guard
+from gpu_dr.methods.decoders import base
 from gpu_dr.methods.decoders.base import Decoder, Mixture
 from gpu_dr.methods.decoders.validation import Validation
-from gpu_dr.ops.search.local_weights import barycentre_weights, combine_rows
-from gpu_dr.ops.search.nearest import PointIndex, without_self
-from gpu_dr.ops.search.neighbours import check_neighbour_count
+from gpu_dr.ops.neighbours.local_weights import barycentre_weights
+from gpu_dr.ops.neighbours.nearest import PointIndex, without_self
+from gpu_dr.ops.neighbours.search import check_neighbour_count
+from gpu_dr.ops.products.combine_rows import combine_rows
 
 _LOCAL_ENTRIES = 2**22
 _LEAST_REG_IN_COORDINATES = 1e-4  # below it, the smaller system loses digits
@@ -42,9 +43,9 @@ class _LocalDecoder(Decoder):
     def mixture(self, z: np.ndarray, selves: np.ndarray | None = None) -> Mixture:
         indices = nearest_others(self._index, z, self.n_neighbors_, selves)
         weights = self._all_weights(self._z, indices, z, self._device)
-        wild = guard.beyond(self.max_gain, weights)
-        nearest = indices[wild, : guard.FALLBACK_NEIGHBOURS]
-        return guard.with_means(Mixture(None, indices, weights), wild, nearest)
+        wild = base.beyond(self.max_gain, weights)
+        nearest = indices[wild, : base.FALLBACK_NEIGHBOURS]
+        return base.with_means(Mixture(None, indices, weights), wild, nearest)
 
     def validate(self, trial: Validation) -> tuple[float, Decoder]:
         z, targets, tested = trial.z, trial.targets, trial.tested

@@ -8,11 +8,11 @@ from scipy.spatial.distance import cdist
 
 from gpu_dr.backend.device import Device
 from gpu_dr.methods import checks
-from gpu_dr.methods.decoders import guard
+from gpu_dr.methods.decoders import base
 from gpu_dr.methods.decoders.base import Decoder, Mixture
 from gpu_dr.methods.decoders.local import nearest_others
 from gpu_dr.methods.decoders.validation import Validation
-from gpu_dr.ops.search.nearest import PointIndex
+from gpu_dr.ops.neighbours.nearest import PointIndex
 
 _SHARPNESSES = (0.03, 0.15, 0.6, 3.0, 15.0, 75.0)  # gamma times the coordinates' total variance
 _ALPHAS = (1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 0.5, 3.0, 100.0)
@@ -101,12 +101,12 @@ class KernelRidgeDecoder(_Regression):
     def mixture(self, z: np.ndarray, selves: np.ndarray | None = None) -> Mixture:
         mixture = self._regression(z, selves)
         assert mixture.features is not None
-        if not len(wild := guard.beyond(self.max_gain, mixture.features[:, :-1])):
+        if not len(wild := base.beyond(self.max_gain, mixture.features[:, :-1])):
             return mixture
         index = PointIndex(self._z, self._device)
-        k = min(guard.FALLBACK_NEIGHBOURS, len(self._z) - 1)
+        k = min(base.FALLBACK_NEIGHBOURS, len(self._z) - 1)
         nearest = nearest_others(index, z[wild], k, None if selves is None else selves[wild])
-        return guard.with_means(mixture, wild, nearest)
+        return base.with_means(mixture, wild, nearest)
 
     def _regression(self, z: np.ndarray, selves: np.ndarray | None) -> Mixture:
         assert self.gamma is not None and self.shares_ is not None

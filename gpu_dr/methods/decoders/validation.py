@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gpu_dr.backend.device import select_device
-from gpu_dr.ops.search.nearest import PointIndex
+from gpu_dr.ops.neighbours.nearest import PointIndex
 
 _FOLDS, _BLOCKS = 3, 18
 _MOST_TESTED = 200  # rows a fold

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from gpu_dr.backend import twins
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.passes import Part, map_reduce
-from gpu_dr.io.stack import Stack
-from gpu_dr.ops import twins
-from gpu_dr.ops.data.staging import block_bytes, cut
-from gpu_dr.ops.data.tiles import Centring
+from gpu_dr.data.passes import Part, map_reduce
+from gpu_dr.data.planner import block_bytes, cut
+from gpu_dr.data.stack import Stack
+from gpu_dr.ops.products.tiles import Centring
 
 
 def byte_gram(stack: Stack, centring: Centring, device: Device) -> np.ndarray | None:
@@ -17,7 +17,9 @@ def byte_gram(stack: Stack, centring: Centring, device: Device) -> np.ndarray | 
     n, flops = len(stack), len(stack) * stack.nbytes
     applies = stack.dtype == np.uint8 and not device.is_gpu and centring.keeps_whole(stack.dtype)
     if not (
-        applies and 32 * n * n <= block_bytes(device) and twins.twin("byte_gram", 5e-12 * flops)
+        applies
+        and 32 * n * n <= block_bytes(device)
+        and twins.twin("ops.products.byte_gram", 5e-12 * flops)
     ):
         return None
     total = np.zeros((n + 1, n + 1))
@@ -33,6 +35,6 @@ def byte_gram(stack: Stack, centring: Centring, device: Device) -> np.ndarray | 
 
 
 def _of_block(reference: np.ndarray, block: np.ndarray, part: Part) -> np.ndarray:
-    from gpu_dr.ops.cpu import byte_gram as compiled
+    from gpu_dr.ops.products import byte_gram_cpu as compiled
 
     return compiled.byte_gram(block, reference[part.points])

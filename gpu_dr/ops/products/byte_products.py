@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside
-from gpu_dr.ops.gpu.matrix_launch import launch_over_matrix, pack_for, pitched, with_whole_rows
+from gpu_dr.backend.matrix_launch import launch_over_matrix, pack_for, pitched, with_whole_rows
 from gpu_dr.ops.products.short_sums import products_of_pieces
 
 ALIGNMENT = 16  # of every size and address, or cuBLAS leaves the tensor cores out

@@ -7,16 +7,16 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.passes import Part, map_reduce
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import even_spans, map_parallel, spans, thread_count
-from gpu_dr.io.stack import Stack
-from gpu_dr.ops.data.staging import WORKER_BLOCK_BYTES, as_read, block_bytes, cut
-from gpu_dr.ops.data.tiles import Centring
+from gpu_dr.data.passes import Part, map_reduce
+from gpu_dr.data.planner import WORKER_BLOCK_BYTES, as_read, block_bytes, cut
+from gpu_dr.data.stack import Stack
 from gpu_dr.ops.products.byte_products import ALIGNMENT
 from gpu_dr.ops.products.lower_bands import LowerBands
 from gpu_dr.ops.products.raw_products import RawProducts, bytes_width, in_bytes
 from gpu_dr.ops.products.short_sums import longest_sum
+from gpu_dr.ops.products.tiles import Centring
 
 Square = tuple[slice, slice]
 _SIDE_ON_CPU, _SIDE_ON_WORKERS, _SIDES_ON_GPU = 2048, 4096, (2048, 8192)

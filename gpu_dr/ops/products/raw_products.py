@@ -8,13 +8,13 @@ import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, beside
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.passes import Part, map_reduce, point_parts
 from gpu_dr.backend.threads import spans
-from gpu_dr.io.stack import Stack
-from gpu_dr.ops.data.staging import block_bytes, cut
-from gpu_dr.ops.data.tiles import Centring
+from gpu_dr.data.passes import Part, map_reduce, point_parts
+from gpu_dr.data.planner import block_bytes, cut
+from gpu_dr.data.stack import Stack
 from gpu_dr.ops.products.byte_products import ALIGNMENT, LONGEST_PIECE, SplitRows, piece_for
 from gpu_dr.ops.products.short_sums import inner_products
+from gpu_dr.ops.products.tiles import Centring
 
 _WIDTH_ON_CPU, _WIDTH_ON_GPU = 1024, 2**14
 _BYTES_AT_ONCE, _FEW_ROWS = 2**30, 1024

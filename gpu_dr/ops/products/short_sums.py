@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, is_on_gpu
+from gpu_dr.backend.matrix_launch import with_whole_rows
 from gpu_dr.backend.threads import spans
-from gpu_dr.ops.gpu.matrix_launch import with_whole_rows
 
 LONGEST_SUM = 1024
 _OTHER_STEPS = 8  # in eps: centring, weighting, and storing the result

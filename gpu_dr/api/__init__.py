@@ -1,1 +1,0 @@
-"""Public calls that join several layers."""

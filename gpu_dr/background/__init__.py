@@ -1,0 +1,1 @@
+"""Taking moving light, reflections and flare out of particle images."""

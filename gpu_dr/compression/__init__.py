@@ -1,0 +1,1 @@
+"""Compressing a record to a stated error or size."""

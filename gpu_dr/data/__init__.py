@@ -1,0 +1,1 @@
+"""Lazy stacks of snapshots, what their values mean, and passes over them."""

@@ -1,0 +1,1 @@
+"""The quantities of a flow: valid vectors, statistics, vorticity, spectra and phases."""

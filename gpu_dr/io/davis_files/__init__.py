@@ -1,1 +1,0 @@
-"""What DaVis's images, vectors and sets share."""

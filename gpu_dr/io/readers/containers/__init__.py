@@ -1,0 +1,1 @@
+"""Files that hold named arrays: NumPy, HDF5, MATLAB and netCDF."""

@@ -1,0 +1,90 @@
+"""xarray in and out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpu_dr.data.metadata import axis_names, notes
+from gpu_dr.data.stack import Stack
+from gpu_dr.errors import InputError
+from gpu_dr.io.readers.containers.catalog import Catalog, Entry
+from gpu_dr.io.readers.containers.snapshots import snapshots_from
+
+
+@dataclass
+class LazyVariable:
+    """Values that xarray or Dask fetch on demand."""
+
+    variable: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    chunks = ()
+
+    def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
+        return self.variable[index].values
+
+
+def from_xarray(
+    labelled: Any, variable: str | Sequence[str] | None = None, time_axis: int | str | None = None
+) -> Stack:
+    """A DataArray, or a Dataset's `variable`: by default its u, v and w, or its only array."""
+    if hasattr(labelled, "data_vars"):
+        arrays = {str(name): array for name, array in labelled.data_vars.items()}
+        named = [[name for name in case if name in arrays] for case in ("uvw", "UVW")]
+        default = next((tuple(names) for names in named if len(names) > 1), ())
+    else:
+        arrays, default = {"array": labelled}, ("array",)
+    order = [dim for array in arrays.values() for dim in array.dims]
+    entries = {str(name): _coordinate(values) for name, values in labelled.coords.items()}
+    for name, array in arrays.items():
+        entries[name] = _entry(array.variable.transpose(*sorted(array.dims, key=order.index)))
+    source = labelled.encoding.get("source")
+    path = Path(source) if isinstance(source, str) and Path(source).is_file() else None
+    return snapshots_from(Catalog(path, entries, labelled.attrs, default), variable, time_axis)
+
+
+def _entry(variable: Any) -> Entry:
+    in_memory = getattr(variable, "_in_memory", True)
+    array = variable.values if in_memory else LazyVariable(variable, variable.shape, variable.dtype)
+    return Entry(
+        variable.shape,
+        variable.dtype,
+        lambda: array,
+        tuple(map(str, variable.dims)),
+        variable.attrs,
+    )
+
+
+def _coordinate(coordinate: Any) -> Entry:
+    if coordinate.dtype.kind not in "mM" or not coordinate.size:
+        return _entry(coordinate.variable)
+    times = coordinate.values
+    return Entry.of(np.asarray((times - times.flat[0]) / np.timedelta64(1, "s")))
+
+
+def to_xarray(stack: Stack) -> Any:
+    """The whole stack in memory, as a DataArray with its coordinates and units."""
+    try:
+        import xarray
+    except ImportError as error:
+        raise InputError("This needs xarray. Install it with: pip install xarray") from error
+
+    metadata, dims = stack.metadata, axis_names(stack.kind, stack.ndim)
+    lengths = {"units": metadata.length_units} if metadata.length_units else {}
+    known = {
+        "x": (metadata.x, lengths),
+        "y": (metadata.y, lengths),
+        "component": (metadata.components, {}),
+    }
+    if metadata.dt is not None:
+        known["time"] = np.arange(len(stack)) * metadata.dt, {"units": "s"}
+    coords = {
+        dim: (dim, np.asarray(values), attrs)
+        for dim, (values, attrs) in known.items()
+        if values is not None and dim in dims
+    }
+    attrs = {key: value for key, value in notes(metadata).items() if key in ("kind", "units", "dt")}
+    return xarray.DataArray(np.asarray(stack), coords, dims, "snapshots", attrs)

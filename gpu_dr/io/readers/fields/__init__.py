@@ -1,0 +1,1 @@
+"""Vector fields as PIV programs write them."""

@@ -1,0 +1,1 @@
+"""Camera images and videos, one module a format."""

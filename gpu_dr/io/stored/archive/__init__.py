@@ -1,0 +1,1 @@
+"""Compressed records: a base, quantised modes and a transform-coded residual, in HDF5."""

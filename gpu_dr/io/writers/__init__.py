@@ -1,0 +1,1 @@
+"""Stacks and results in the files that other programs open."""

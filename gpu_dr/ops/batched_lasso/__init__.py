@@ -1,0 +1,1 @@
+"""Many small LASSO problems in one call."""

@@ -1,1 +1,0 @@
-"""Batches of small fits: the LASSO, the robust fit, and sums of modes."""

@@ -1,1 +1,0 @@
-"""What only a GPU needs: its self-check, a launch shape, and RAPIDS."""

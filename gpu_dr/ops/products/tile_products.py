@@ -1,0 +1,65 @@
+"""What the passes compute on each tile. Operands come first, to be bound with `partial`."""
+
+import numpy as np
+
+from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu
+from gpu_dr.ops.products.combine_rows import combine_rows
+from gpu_dr.ops.products.short_sums import inner_products
+from gpu_dr.ops.products.thin_products import times_transposed
+
+
+def gram(tile: Array, frames: slice, points: slice) -> list[Array]:
+    return [inner_products(tile, tile)]
+
+
+def covariance(tile: Array, frames: slice, points: slice) -> list[Array]:
+    columns = tile.T
+    return [inner_products(columns, columns)]
+
+
+def moments(weights: Array | None, tile: Array, frames: slice, points: slice) -> list[Array]:
+    """Each snapshot's squared norm, and each point's sum."""
+    ones = array_module(tile).ones((1, len(tile)), tile.dtype)
+    return [_norms(weights, tile, points), inner_products(ones, tile.T)]
+
+
+def projections(
+    directions: Array, weights: Array | None, tile: Array, frames: slice, points: slice
+) -> list[Array]:
+    """Each snapshot's products with `directions`, and its squared norm."""
+    return [*products(directions, tile, frames, points), _norms(weights, tile, points)]
+
+
+def _norms(weights: Array | None, tile: Array, points: slice) -> Array:
+    weighted = tile if weights is None else tile * beside(tile, weights[points])
+    if is_on_gpu(tile):  # a batch of 1 x 1 products would leave most of it idle
+        return (weighted * tile).sum(axis=1, dtype=np.float64)[None]
+    return inner_products(weighted[:, None], tile[:, None]).reshape(1, -1)
+
+
+def products(rows: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
+    return [times_transposed(beside(tile, rows[:, points]), tile)]
+
+
+def combinations(shares: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
+    return [beside(tile, shares[:, frames]) @ tile]
+
+
+def mixtures(indices: Array, shares: Array, tile: Array, *_: slice) -> list[Array]:
+    return [combine_rows(tile, beside(tile, indices), beside(tile, shares))]
+
+
+def gram_times(vectors: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
+    return [times_transposed(beside(tile, vectors) @ tile, tile)]
+
+
+def covariance_times(vectors: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
+    return [times_transposed(beside(tile, vectors), tile) @ tile]
+
+
+def folded(signs: Array, size: int, tile: Array, frames: slice, points: slice) -> list[Array]:
+    """Point i, times its sign, is added to entry `i % size`: distances survive on average."""
+    lead, width = points.start % size, tile.shape[1]
+    padded = array_module(tile).zeros((len(tile), -(-(lead + width) // size) * size), tile.dtype)
+    padded[:, lead : lead + width] = tile * beside(tile, signs[points])
+    return [padded.reshape(len(tile), -1, size).sum(axis=1, dtype=np.float64).T]

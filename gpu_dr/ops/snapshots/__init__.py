@@ -1,0 +1,1 @@
+"""The snapshots as the methods see them: weighted, screened, and with their gaps filled."""
