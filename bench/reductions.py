@@ -39,7 +39,7 @@ def with_noise(fields, level):
 
 
 def ours(method, n_components=3, k=10, **settings):
-    from gpu_dr.methods.catalogue import method_named
+    from gpu_dr.models import method_named
 
     neighbours = {"n_neighbors": k} if method in ("isomap", "lle") else {}
     return method_named(method)(n_components, **neighbours, **settings)

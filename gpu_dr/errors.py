@@ -1,6 +1,9 @@
 """What the package raises. Each message names the cause and the remedy."""
 
+import math
+import numbers
 import warnings
+from typing import Any
 
 
 class GpuDrError(Exception):
@@ -41,3 +44,19 @@ class GpuDrWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, GpuDrWarning, stacklevel=3)
+
+
+def is_whole(value: Any, least: int = 1) -> bool:
+    is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    return is_integer and int(value) >= least
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> None:
+    if not is_whole(value, least):
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+
+
+def positive_number(name: str, value: Any, below: float = math.inf) -> None:
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < below:
+        limit = "" if below == math.inf else f" and below {below:g}"
+        raise InputError(f"{name} must be a number above 0{limit}, not {value!r}.")

@@ -16,6 +16,7 @@ from gpu_dr.backend.device import Device, select_device
 from gpu_dr.background.mode_sums import store_on_gpu
 from gpu_dr.background.robust_fit import robust_fit
 from gpu_dr.data.passes import Part, frame_parts, map_reduce
+from gpu_dr.io.arrays import as_stack
 from gpu_dr.ops.batched_lasso.solve import lasso
 from gpu_dr.ops.distances.kernel_matrix import distances_to_kernel, gram_to_squared_distances
 from gpu_dr.ops.distances.pairs import pair_squared_distances
@@ -108,7 +109,7 @@ def _streams(gpu: Device, rows: np.ndarray) -> tuple[Array, np.ndarray]:
         download(block, found[part.frames])
 
     parts = frame_parts(len(rows), rows.shape[1], 2)
-    map_reduce("upload", lambda block, _: block + block, lambda *key: rows[key], parts, gpu, keep)
+    map_reduce("upload", lambda block, _: block + block, as_stack(rows), parts, gpu, keep)
     return found, 2 * rows
 
 

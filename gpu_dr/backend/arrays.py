@@ -46,14 +46,14 @@ def copy_into(out: Array, array: Array) -> None:
     """`out[...] = array` for arrays of one shape, on whichever devices they lie."""
     up = is_on_gpu(out)
     if up == is_on_gpu(array) or array.nbytes < _LARGE_COPY or (up and not out.flags.c_contiguous):
-        out[...] = beside(out, array)
+        out[...] = to_device_of(out, array)
         return
     from gpu_dr.backend import transfers
 
     (transfers.upload if up else transfers.download)(array, out)
 
 
-def beside(other: object, array: Array, dtype: Any = None) -> Array:
+def to_device_of(other: object, array: Array, dtype: Any = None) -> Array:
     """`array` on the device that holds `other`, copied only if it must be."""
     return to_gpu(array, dtype) if is_on_gpu(other) else np.asarray(to_host(array), dtype=dtype)
 

@@ -19,7 +19,10 @@ _SENT_WITH_EACH_TASK = 2**18  # bytes
 
 
 class Cluster:
-    """Pickles as None: a worker that is sent a stack works on it alone."""
+    """A connection to the workers of a Dask scheduler.
+
+    It pickles as None, so a worker that is sent a stack works on that alone.
+    """
 
     def __init__(self, client: Any) -> None:
         self.client = client

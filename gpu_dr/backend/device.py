@@ -4,14 +4,16 @@ import functools
 import math
 import numbers
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from gpu_dr.backend import cuda
+from gpu_dr.backend import cuda, tuning
 from gpu_dr.backend.arrays import Array, gpu_module, to_gpu, to_host
 from gpu_dr.backend.memory import format_bytes, free_host_memory
+from gpu_dr.backend.threads import map_parallel
 from gpu_dr.errors import DeviceError, InputError, MemoryLimitError
 
 _SHARE_OF_FREE_MEMORY = 0.8
@@ -45,6 +47,16 @@ class Device:
     @property
     def is_gpu(self) -> bool:
         return self.name == "cuda"
+
+    @property
+    def sizes(self) -> tuning.Sizes:
+        return tuning.ON_GPU if self.is_gpu else tuning.ON_CPU
+
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
+        """Side by side on the CPU's cores, and in turn on a GPU, which each call fills."""
+        return list(map(function, items)) if self.is_gpu else map_parallel(function, items)
 
     @property
     def xp(self) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from gpu_dr.errors import MemoryLimitError
 
@@ -63,3 +63,22 @@ def stage(name: str, total: float | None = None, flops: float = 0) -> Iterator[S
     finally:
         for listener in listeners:
             listener.finished(running)
+
+
+_choices: ContextVar[dict[str, list[str]] | None] = ContextVar("choices", default=None)
+
+
+def chose(what: Literal["route", "solver"], name: str) -> None:
+    """Say which of several ways an op has taken, for the model that is being fitted."""
+    if (choices := _choices.get()) is not None and name not in choices[what]:
+        choices[what].append(name)
+
+
+@contextmanager
+def recording_choices() -> Iterator[dict[str, list[str]]]:
+    choices: dict[str, list[str]] = {"route": [], "solver": []}
+    token = _choices.set(choices)
+    try:
+        yield choices
+    finally:
+        _choices.reset(token)

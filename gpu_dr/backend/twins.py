@@ -2,40 +2,35 @@
 
 import importlib
 import sys
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import map_parallel, spans
 
-_SECONDS_TO_START_NUMBA = 0.4
 _BYTES_OF_NUMBA = 2**27
-_SECONDS_TO_LOAD_A_TWIN = 0.01
-_SECONDS_A_TASK = 1e-3
 _ENOUGH_TASKS = 256
-_LONGEST_TASK = 0.1  # seconds; Ctrl-C is heard only between tasks
-_seconds_lost: defaultdict[str, float] = defaultdict(float)
 
 
-def twin(name: str, seconds_saved: float, host: Device | None = None) -> Any:
-    """The module `ops.cpu.<name>`, or None while doing without has cost less than loading it.
+def twin(name: str, seconds_saved: float, host: Device | None = None, exact: bool = False) -> Any:
+    """The compiled module `gpu_dr.<name>_cpu`, or None where it would save too little.
 
-    The estimates add up over calls, so a loop of small calls also gets its twin in the end.
-    numba is not started for a `host` whose budget is smaller than numba itself.
+    That depends on the call alone, so a job gives the same bits whatever ran before it. An `exact`
+    twin gives the bits of the plain code, and so may also serve whenever numba is running. None is
+    started for a `host` whose budget is smaller than numba itself.
     """
-    if host is not None and host.memory_limit < _BYTES_OF_NUMBA and "numba" not in sys.modules:
+    if host is not None and host.memory_limit < _BYTES_OF_NUMBA:
         return None
-    _seconds_lost[name] += seconds_saved
-    price = _SECONDS_TO_LOAD_A_TWIN if "numba" in sys.modules else _SECONDS_TO_START_NUMBA
-    if _seconds_lost[name] < price:
-        return None
-    return importlib.import_module(f"gpu_dr.{name}_cpu")
+    price = tuning.START_OF_NUMBA * ("numba" not in sys.modules) if exact else tuning.WORTH_A_TWIN
+    return importlib.import_module(f"gpu_dr.{name}_cpu") if seconds_saved >= price else None
 
 
 def on_all_cores(function: Callable[[slice], Any], length: int, seconds: float) -> None:
     """Call `function` on slices that cover `range(length)`: about `seconds` of work in all."""
-    n_tasks = int(min(seconds / _SECONDS_A_TASK, max(_ENOUGH_TASKS, seconds / _LONGEST_TASK)))
+    n_tasks = int(
+        min(seconds / tuning.SHORTEST_TASK, max(_ENOUGH_TASKS, seconds / tuning.LONGEST_TASK))
+    )
     if n_tasks > 1:
         map_parallel(function, spans(length, -(-length // n_tasks)))
     else:

@@ -9,11 +9,9 @@ from gpu_dr.backend.arrays import Array, array_module, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.background import pixel_passes
 from gpu_dr.background.estimate import Modes
-from gpu_dr.data.planner import stage_for_passes
+from gpu_dr.data.planner import cache_for_passes
 from gpu_dr.data.stack import Stack
 from gpu_dr.io.stored.state_check import Numbers
-
-_MEDIAN_SAMPLES = 2**18  # at once
 
 
 @dataclass(eq=False, kw_only=True)
@@ -32,8 +30,8 @@ def fit_still(method: str, frames: Stack, device: Device) -> StillImage:
         image = _quotient(*pixel_passes.fold_frames(name, _sum_and_count, "add", frames, device))
     else:
         image = device.xp.empty(frames.n_points, real)
-        frames = stage_for_passes(frames, device)
-        tile = _MEDIAN_SAMPLES * (64 if device.is_gpu else 1) // len(frames)
+        frames = cache_for_passes(frames, device)
+        tile = device.sizes.median_samples // len(frames)
         pixel_passes.over_pixels(name, _median, frames, device, image, tile, 3 * real.itemsize)
     return StillImage(modes=image.astype(real)[None])
 

@@ -18,7 +18,7 @@ _MOST_AT_ONCE = 32  # snapshots
 
 
 class Separated(WrappingSource):
-    """Stands for the frames that it is made from, and is saved under their names."""
+    """Frames less their background, or that alone. They are saved under the frames' names."""
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import xxhash
 
-from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend.arrays import Array, to_device_of, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.background.estimate import Estimate
 from gpu_dr.background.mode_sums import pixel_tiles, store_less
@@ -14,6 +14,7 @@ from gpu_dr.background.pod import decompose
 from gpu_dr.background.rank import unrepeated
 from gpu_dr.data.stack import Stack
 from gpu_dr.io.stored.state_check import require
+from gpu_dr.models import method_named
 
 METHODS: tuple[str, ...] = ("kpca", "isomap", "lle")
 
@@ -35,7 +36,7 @@ class Decoded(Estimate):
         light = self._light(to_host(images))
         for pixels in pixel_tiles(images):
             minuend = images[:, pixels] if subtract else None
-            store_less(out[:, pixels], minuend, beside(out, light[:, pixels]))
+            store_less(out[:, pixels], minuend, to_device_of(out, light[:, pixels]))
 
     def _light(self, frames: np.ndarray) -> np.ndarray:
         numbers = np.array([self._numbers.get(_digest(frame), -1) for frame in frames])
@@ -58,7 +59,7 @@ class Decoded(Estimate):
 
     @classmethod
     def restored(cls, values: dict[str, Any], n_pixels: int) -> Self:
-        model = _method(values["method"]).from_state(values["model"])
+        model = method_named(values["method"]).from_state(values["model"])
         frames = model.reconstruct()
         require((len(frames), frames.n_points) == (len(values["digests"]), n_pixels), "frames")
         return cls(**values | {"model": model})
@@ -74,16 +75,10 @@ def fit_manifold(
     found = decompose(frames, n_components, device)
     n_neighbors = min(n_neighbors, len(frames) - 1)
     own = {"center": False} if method == "kpca" else {"n_neighbors": n_neighbors}
-    model = _method(method)(
+    model = method_named(method)(
         found.choice.count, device=device.name, memory_limit=device.memory_limit, **own
     ).fit(found.data)
     return Decoded(choice=found.choice, method=method, model=model, digests=digests)
-
-
-def _method(name: str) -> Any:
-    from gpu_dr.methods.catalogue import method_named  # brings scikit-learn, which loads slowly
-
-    return method_named(name)
 
 
 def _digest(frame: np.ndarray) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import Array, array_module, is_on_gpu, working_dtype
 from gpu_dr.backend.matrix_launch import launch_over_matrix, pack_for
 from gpu_dr.backend.threads import spans
 
-_CPU_TILE, _GPU_TILE = 2**14, 2**20  # pixels
 # By the size of one image, so that the rounding depends on neither the block nor earlier calls.
 _PIXELS_WORTH_COMPILING = 2**17
 
@@ -65,7 +65,9 @@ def store_less(out: Array, images: Array | None, light: Array) -> None:
 
 def pixel_tiles(images: Array) -> list[slice]:
     """Ranges of pixels that stay in the cache, the same for any number of images."""
-    return spans(images.shape[1], _GPU_TILE if is_on_gpu(images) else _CPU_TILE)
+    return spans(
+        images.shape[1], (tuning.ON_GPU if is_on_gpu(images) else tuning.ON_CPU).image_pixels
+    )
 
 
 def _row_by_row(rows: Array, matrix: Array) -> Array:

@@ -1,6 +1,5 @@
 """`Background` and `remove_background`."""
 
-import os
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -17,9 +16,10 @@ from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
 from gpu_dr.io.arrays import as_stack
 from gpu_dr.io.stored.state_check import check_state, require
+from gpu_dr.models import Model
 
 
-class Background:
+class Background(Model):
     """The light in particle images that does not come from particles.
 
     Args:
@@ -87,6 +87,7 @@ class Background:
         lasers, recipe = self.check(stack), self.recipe
         self._estimates = [recipe.estimate(laser.frames, len(lasers), device) for laser in lasers]
         self._fitted, self._fitted_recipe, self.frame_shape_ = stack, recipe, stack.shape[-2:]
+        self._input_files = stack.source.files()
         self._in_stretches = recipe.needs_stretches(len(lasers[0].frames))
         return self
 
@@ -137,21 +138,18 @@ class Background:
             lines.append(f"Each stretch of up to {recipe.stretch} frames gets modes of its own.")
         return "\n".join(lines)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write what further frames need. `load_model` opens it."""
-        from gpu_dr.io.stored.model_file import write_model
-
-        state = {
+    def _state(self) -> dict[str, Any]:
+        return {
             "settings": asdict(self.recipe),
-            "estimates": [estimate.state() for estimate in self._require_fitted()],
+            "estimates": [estimate.state() for estimate in self._estimates],
             "frame_shape": self.frame_shape_,
         }
-        inputs = self._fitted.source.files() if self._fitted else ()
-        write_model(path, type(self).__name__, state, overwrite=overwrite, inputs=inputs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.is_fitted
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        """For `load_model`. Raises `ValueError` unless `save` could have made the state."""
         check_state(state, {"settings": dict, "estimates": [dict], "frame_shape": [int]})
         model = cls(**asdict(Recipe(**state["settings"])))
         model._fitted_recipe = model.recipe
@@ -161,8 +159,7 @@ class Background:
         return model
 
     def _require_fitted(self) -> list[Estimate]:
-        if not self._estimates:
-            raise InputError("This Background is not fitted yet. Call fit(images) first.")
+        self._check_fitted()
         return self._estimates
 
     def _separate(self, images: Any, dtype: Any, subtract: bool) -> Stack:

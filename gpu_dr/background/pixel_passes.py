@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside
+from gpu_dr.backend.arrays import Array, array_module, to_device_of
 from gpu_dr.backend.device import Device
 from gpu_dr.data.passes import Part, map_reduce, point_parts
 from gpu_dr.data.planner import block_bytes, whole_frames
@@ -23,7 +24,7 @@ def over_frames(
 ) -> None:
     """Run `function` on blocks of whole frames."""
     parts = whole_frames(frames, device)
-    map_reduce(name, functools.partial(_on_block, function), frames.read, parts, device, collect)
+    map_reduce(name, functools.partial(_on_block, function), frames, parts, device, collect)
 
 
 def fold_frames(
@@ -65,21 +66,30 @@ def over_pixels(
 
     parts = point_parts(len(frames), frames.n_points, width)
     in_tiles = functools.partial(_in_tiles, function, tile, 2 * reach)
-    read = functools.partial(_with_neighbours, frames, reach) if reach else frames.read
-    map_reduce(name, in_tiles, read, parts, device, collect)
+    tiled: Any = _WithNeighbours(frames, reach) if reach else frames
+    map_reduce(name, in_tiles, tiled, parts, device, collect)
 
 
 def _on_block(function: Callable[[Array], Array], block: Array, _: Part) -> Array:
     return function(block)
 
 
-def _with_neighbours(stack: Stack, reach: int, frames: slice, points: slice) -> Array:
-    """The first and the last pixel stand in for those beyond them."""
-    wanted = np.arange(points.start - reach, points.stop + reach).clip(0, stack.n_points - 1)
-    block = stack.read(frames, slice(int(wanted[0]), int(wanted[-1]) + 1))
-    if block.shape[1] == len(wanted):
-        return block
-    return block.take(beside(block, wanted - wanted[0]), axis=1)
+class _WithNeighbours:
+    """Each range of pixels with `reach` more at either end, where the outermost may repeat."""
+
+    def __init__(self, stack: Stack, reach: int) -> None:
+        self.stack, self.reach, self.cluster = stack, reach, stack.cluster
+
+    def lazy(self) -> None:
+        """Its blocks are no Dask array."""
+
+    def read(self, frames: slice, points: slice) -> Array:
+        wanted = np.arange(points.start - self.reach, points.stop + self.reach)
+        wanted = wanted.clip(0, self.stack.n_points - 1)
+        block = self.stack.read(frames, slice(int(wanted[0]), int(wanted[-1]) + 1))
+        if block.shape[1] == len(wanted):
+            return block
+        return block.take(to_device_of(block, wanted - wanted[0]), axis=1)
 
 
 def _in_tiles(

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, working_dtype
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.background import probes
 from gpu_dr.background.estimate import Modes
@@ -15,7 +15,7 @@ from gpu_dr.data.stack import Stack
 from gpu_dr.io.stored.state_check import Numbers
 from gpu_dr.ops.snapshots.view import Snapshots
 
-_JUDGES = 2**12  # pixels that tell whether a mode is made of particles
+_SAMPLED_PIXELS = 2**12  # pixels that tell whether a mode is made of particles
 _RESOLVED = 1e4  # times the rounding of the Gram matrix
 
 
@@ -50,7 +50,7 @@ def fit_pod(frames: Stack, n_components: int | str, device: Device) -> Projectio
     sizes, temporal = found.singular_values, found.temporal
     device.require(len(sizes) * frames.n_points * real.itemsize, "The modes", "crop the frames")
     modes = found.data.combine(temporal / sizes[:, None]).astype(real, copy=False)
-    typical = beside(modes, sizes * temporal.mean(axis=1), real)
+    typical = to_device_of(modes, sizes * temporal.mean(axis=1), real)
     return Projection(choice=found.choice, modes=modes, typical=typical)
 
 
@@ -59,14 +59,18 @@ def decompose(frames: Stack, n_components: int | str, device: Device) -> Decompo
     data = Snapshots(frames, device, shared=True)
     data.check()
     data.move_reference_to_zero()
-    while True:
+
+    def solve() -> tuple[np.ndarray, np.ndarray]:
         energies, vectors = falling_eigenpairs(data.gram())
         # Faint particles on a large offset would be lost to rounding in float32.
-        if np.median(energies) > _RESOLVED * data.eps * energies.mean() or not data.widen():
-            break
+        if np.median(energies) <= _RESOLVED * data.eps * energies.mean():
+            data.ask_for_float64()
+        return energies, vectors
+
+    energies, vectors = data.in_enough_precision(solve)
 
     def shares(leading: np.ndarray) -> np.ndarray:
-        chosen = probes.spread(data.p, _JUDGES)
+        chosen = probes.spread(data.p, _SAMPLED_PIXELS)
         where = probes.device_for(data.n * len(chosen), 2, device)
         pixels = where.put(chosen)
         return probes.extended_shares(

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host, working_dtype
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.threads import spans
 from gpu_dr.background.pixel_fit import gapless
@@ -104,7 +104,7 @@ def _extended(
 
 def extended_shares(vectors: np.ndarray, samples: Array, extended: Array) -> np.ndarray:
     """For each temporal mode, the share of its pattern in `samples` that `extended` has too."""
-    rows = beside(samples, vectors.T, working_dtype(samples.dtype))
+    rows = to_device_of(samples, vectors.T, working_dtype(samples.dtype))
     whole, part = (to_host(rows @ each).astype(np.float64) for each in (samples, extended))
     return (whole * part).sum(axis=1) / np.maximum((whole**2).sum(axis=1), np.finfo(float).tiny)
 

@@ -1,10 +1,8 @@
 """The settings that decide a background, and the fit that they stand for."""
 
 import functools
-import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +14,7 @@ from gpu_dr.background.sliding import Sliding
 from gpu_dr.background.tracks import STRETCHES_KEPT, Steady, Stretches, Track
 from gpu_dr.background.wild import without_wild_values
 from gpu_dr.data.stack import Stack
-from gpu_dr.errors import InputError, MemoryLimitError
+from gpu_dr.errors import InputError, MemoryLimitError, is_whole
 
 METHODS = ("robust", "pod", *manifolds.METHODS, *baselines.STATISTICS)
 _BYTES_A_PIXEL = 64  # its sums over a block of frames, over those before it, and over both
@@ -37,16 +35,16 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}.")
-        if self.n_components != "auto" and not _is_count(self.n_components, 1):
+        if self.n_components != "auto" and not is_whole(self.n_components, 1):
             raise InputError(
                 f'n_components must be "auto" or a whole number from 1, not {self.n_components!r}.'
             )
         if self.n_components != "auto" and not self.has_modes:
             raise InputError(f"The {self.method} image has no modes. Leave n_components out.")
         fewest = FEWEST_FRAMES * (1 + self.has_modes)  # a stretch may be half its window
-        if self.window is not None and not _is_count(self.window, fewest):
+        if self.window is not None and not is_whole(self.window, fewest):
             raise InputError(f"window must be {fewest} or more frames, not {self.window!r}.")
-        if not _is_count(self.n_neighbors, 1):
+        if not is_whole(self.n_neighbors, 1):
             raise InputError(f"n_neighbors must be 1 or more, not {self.n_neighbors!r}.")
         if not isinstance(self.pairs, bool | np.bool_):
             raise InputError(
@@ -108,9 +106,3 @@ class Recipe:
             if held == 1:
                 raise
             raise MemoryLimitError(f"{held} backgrounds share the budget. {error}") from error
-
-
-def _is_count(value: Any, least: int) -> bool:
-    return (
-        isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least
-    )

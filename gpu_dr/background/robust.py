@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host, working_dtype
+from gpu_dr.backend import tuning
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, to_host, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
-from gpu_dr.backend.threads import map_parallel, spans
+from gpu_dr.backend.threads import spans
 from gpu_dr.background.estimate import Modes
 from gpu_dr.background.pixel_fit import REACH, PixelFitter, gapless, without_spots
 from gpu_dr.background.pixel_passes import over_pixels
@@ -32,12 +33,11 @@ from gpu_dr.background.rank import (
 )
 from gpu_dr.background.robust_fit import WORTH_COMPILING, robust_fit
 from gpu_dr.background.slow import LONG_LINES, has_slow_particles, restore_lines
-from gpu_dr.data.planner import stage_for_passes
+from gpu_dr.data.planner import cache_for_passes
 from gpu_dr.data.stack import Stack
 from gpu_dr.io.stored.state_check import Numbers, require
 
 FITTED_FRAMES = 128  # of a stretch; the others need only their strengths
-_CPU_TILE, _GPU_TILE = 2080, 2**18  # pixels; a power of two would crowd the same cache sets
 _COPIES_OF_THE_PROBES = 6
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 6
 _SATURATED_SAMPLES = 8  # a largest value that recurs this often is the camera's limit
@@ -85,7 +85,7 @@ class RobustModes(Modes):
 def fit_robust(frames: Stack, n_components: int | str, device: Device) -> RobustModes:
     frames = frames[spread(len(frames), FITTED_FRAMES)]
     check_mode_count(n_components, len(frames), len(frames) // 2)
-    shape, frames = frames.shape[1:], stage_for_passes(frames, device)
+    shape, frames = frames.shape[1:], cache_for_passes(frames, device)
     xp, real = device.xp, working_dtype(frames.dtype)
     probes, largest = choose_probes(frames, shape, device)
     where = device_for(len(frames) * len(probes), _COPIES_OF_THE_PROBES, device)
@@ -121,7 +121,7 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
     modes = xp.empty((n_rows, frames.n_points), real)
     reach = REACH * fitter.needs_guess
     refit = functools.partial(fitter.coefficients, fitter.needs_guess)
-    tile = _GPU_TILE if device.is_gpu else _CPU_TILE
+    tile = device.sizes.refit_pixels
     over_pixels("refit pixels", refit, frames, device, modes, tile, 6 * samples.itemsize, reach)
     if slow:
         modes, disputed = modes[: choice.count], modes[choice.count :]
@@ -142,7 +142,9 @@ def fit_robust(frames: Stack, n_components: int | str, device: Device) -> Robust
 def _guess_at(probes: Array, frames: Stack, device: Device) -> Array:
     around = (device.xp.arange(-REACH, REACH + 1)[:, None] + probes).clip(0, frames.n_points - 1)
     histories = read_pixels(frames, around.ravel(), device).reshape(len(frames), *around.shape)
-    pieces = [gapless(histories[:, :, span]) for span in spans(len(probes), _CPU_TILE)]
+    pieces = [
+        gapless(histories[:, :, span]) for span in spans(len(probes), tuning.ON_CPU.refit_pixels)
+    ]
     return device.xp.concatenate([without_spots(piece)[:, 0] for piece in pieces], axis=1)
 
 
@@ -162,7 +164,7 @@ def _temporal_modes(
     cleaned, noise, counts = samples, None, []
     while True:
         leading, choice = _leading_modes(cleaned, extended, n_components)
-        fitter = make_fitter(beside(samples, leading, samples.dtype))
+        fitter = make_fitter(to_device_of(samples, leading, samples.dtype))
         counts.append(choice.count)
         if len(counts) == _MOST_ROUNDS or (
             len(counts) >= _FEWEST_ROUNDS and counts[-1] <= counts[-2]
@@ -192,8 +194,7 @@ def _cleaned(
             samples[:, span], None if guess is None else guess[:, span].astype(samples.dtype)
         )
 
-    whole = [slice(None)] if device.is_gpu else spans(samples.shape[1], _CPU_TILE)
-    pieces = map_parallel(clean, whole)
+    pieces = device.map(clean, spans(samples.shape[1], device.sizes.refit_pixels))
     return [device.xp.concatenate(each, axis=-1) for each in zip(*pieces, strict=True)]
 
 

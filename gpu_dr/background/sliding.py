@@ -11,7 +11,7 @@ from gpu_dr.backend.threads import spans
 from gpu_dr.background import baselines
 from gpu_dr.background.mode_sums import pixel_tiles, store_less
 from gpu_dr.background.tracks import split_where
-from gpu_dr.data.planner import block_bytes, stage_for_passes
+from gpu_dr.data.planner import block_bytes, cache_for_passes
 from gpu_dr.data.stack import Stack
 
 _BAND_BYTES = 2**25
@@ -23,7 +23,7 @@ class Sliding:
 
     def __init__(self, method: str, frames: Stack, window: int, device: Device) -> None:
         self.method, self.window, self.device = method, min(window, len(frames)), device
-        self.frames = frames if frames.source.cheap_points else stage_for_passes(frames, device)
+        self.frames = frames if frames.source.cheap_points else cache_for_passes(frames, device)
         self._band_samples = min(
             _BAND_BYTES // frames.dtype.itemsize,
             block_bytes(device) // (frames.dtype.itemsize + _WORKING_BYTES),

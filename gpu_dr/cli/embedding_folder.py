@@ -8,7 +8,7 @@ import numpy as np
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, OutputError
-from gpu_dr.io.output import whole_folder
+from gpu_dr.io.output import atomic_folder
 from gpu_dr.io.tables.csv_output import write_csv
 from gpu_dr.methods.base import Reduction
 from gpu_dr.methods.nonlinear import ManifoldReduction
@@ -34,7 +34,7 @@ def embed_to_folder(
     wanted = {_TABLE: True, _PICTURE: plot, _MODEL: save_model}
     wanted |= {f"results{each}": each == suffix for each in _EXPORTS}
     names, inputs = [name for name in wanted if wanted[name]], stack.source.files()
-    with whole_folder(folder, names, overwrite=overwrite, inputs=inputs) as staged:
+    with atomic_folder(folder, names, overwrite=overwrite, inputs=inputs) as staged:
         _refuse_leftovers(folder, [name for name in wanted if not wanted[name]], inputs)
         z, method = _fit(model, stack), type(model).__name__
         if compact and isinstance(model, ManifoldReduction):  # POD is compact as it is

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.passes import Part, map_reduce
@@ -75,7 +75,7 @@ class Residual:
     def squared_norm_from(self, training_columns: Array, data: Snapshots) -> float | None:
         """From the Gram matrix and those columns of it. None where their rounding would show."""
         gram = data.gram()
-        indices, weights = beside(gram, self.indices), beside(gram, self.weights)
+        indices, weights = to_device_of(gram, self.indices), to_device_of(gram, self.weights)
         total, size = 0.0, float((self.weights**2).sum())
         for rows in spans(len(indices), _GATHERED_AT_ONCE // indices.shape[1] ** 2):
             places = indices[rows, :, None] * len(gram) + indices[rows, None, :]
@@ -90,10 +90,14 @@ class Residual:
         return total if total > _ABOVE_ROUNDING * error else None
 
     def _factors_like(self, rows: Array) -> tuple[Array, Array]:
-        return beside(rows, self.features, rows.dtype), beside(rows, self.shares, rows.dtype)
+        return to_device_of(rows, self.features, rows.dtype), to_device_of(
+            rows, self.shares, rows.dtype
+        )
 
     def _training(self, rows: Array) -> Array:
-        return rows if len(self.train) == len(rows) else rows.take(beside(rows, self.train), 0)
+        return (
+            rows if len(self.train) == len(rows) else rows.take(to_device_of(rows, self.train), 0)
+        )
 
 
 def valid_bits(measured: Stack, device: Device) -> np.ndarray:
@@ -105,7 +109,7 @@ def valid_bits(measured: Stack, device: Device) -> np.ndarray:
     def keep(part: Part, packed: np.ndarray) -> None:
         bits[part.frames] = packed
 
-    map_reduce("map the gaps", _packed, measured.read, whole_frames(measured, host), host, keep)
+    map_reduce("map the gaps", _packed, measured, whole_frames(measured, host), host, keep)
     return bits
 
 
@@ -130,10 +134,10 @@ def _squared_norms(
     errors = (residual.applied_to(tile) for residual in residuals)
     if valid is not None:
         bits = np.unpackbits(valid[:, points.start // 8 : -(-points.stop // 8)], axis=1)
-        counted = beside(tile, bits[:, points.start % 8 :][:, : tile.shape[1]], tile.dtype)
+        counted = to_device_of(tile, bits[:, points.start % 8 :][:, : tile.shape[1]], tile.dtype)
         errors = (array_module(tile).multiply(wrong, counted, out=wrong) for wrong in errors)
     sums = [[_inner(wrong, wrong)] for wrong in errors]
-    return [beside(tile, np.array(sums))]
+    return [to_device_of(tile, np.array(sums))]
 
 
 def _inner(a: Array, b: Array) -> float:

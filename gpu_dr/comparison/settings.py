@@ -10,16 +10,15 @@ import numpy as np
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.data.stack import Stack
-from gpu_dr.errors import InputError
-from gpu_dr.methods import checks
+from gpu_dr.errors import InputError, positive_number, whole_number
 from gpu_dr.methods.base import Reduction
-from gpu_dr.methods.catalogue import method_named
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.ridge import LinearDecoder
 from gpu_dr.methods.decoders.selection import candidates_for
 from gpu_dr.methods.decoders.validation import Fold, apart_from
 from gpu_dr.methods.landmarks import check_landmarks
 from gpu_dr.methods.memory import require_matrix
+from gpu_dr.models import METHODS, method_named
 from gpu_dr.ops.neighbours.search import check_neighbour_count
 
 
@@ -48,12 +47,12 @@ def speed_series(length: Any, speed: Any, dt: float | None, n: int) -> np.ndarra
             "give both of the first, and dt when loading the data."
         )
     speeds = series_for("speed", np.full(n, speed) if np.ndim(speed) == 0 else speed, n)
-    checks.positive_number("length", length)
-    checks.positive_number("speed", float(speeds.min()))
+    positive_number("length", length)
+    positive_number("speed", float(speeds.min()))
     return speeds
 
 
-TITLES = {"pod": "POD", "mds": "MDS", "kpca": "Kernel PCA", "isomap": "Isomap", "lle": "LLE"}
+TITLES = {short: method.title for short, method in METHODS.items()}
 _GAP_SHARE = 0.3  # of a held-out block
 
 
@@ -123,19 +122,19 @@ class Settings:
     def check(self, stack: Stack, device: Device) -> None:
         """Refuse what cannot work, before any data is read."""
         for size in self.n_components:
-            checks.whole_number("n_components", size)
+            whole_number("n_components", size)
         for k in self.n_neighbors:
-            checks.whole_number("n_neighbors", k)
+            whole_number("n_neighbors", k)
         for floor in self.kernel_floor:
-            checks.positive_number("kernel_floor", floor, below=1)
-        checks.positive_number("held_out", self.held_out, below=1)
+            positive_number("kernel_floor", floor, below=1)
+        positive_number("held_out", self.held_out, below=1)
         if self.gap is not None:
-            checks.whole_number("gap", self.gap, least=0)
+            whole_number("gap", self.gap, least=0)
         check_landmarks(self.n_landmarks, max(self.n_components))
         for candidate in candidates_for(self.decoder, 1):
             candidate.check()
         for method in self.methods:
-            method_named(method)
+            method_named(method, "compare")
             if method in ("kpca", "isomap"):
                 require_matrix(TITLES[method], stack, device, self.n_landmarks)
         left = len(self.split(len(stack)).train)

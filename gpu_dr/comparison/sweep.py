@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import working_dtype
 from gpu_dr.backend.stages import stage
 from gpu_dr.comparison.recommendation import still_falls
@@ -26,7 +27,6 @@ from gpu_dr.ops.paths.lengths import Geodesics
 from gpu_dr.ops.snapshots.view import Snapshots
 
 _FURTHER_SIZES = (15, 20, 30), (50, 75, 100), (150, 200, 300)
-_ALWAYS_GRAM = 3000
 _MATRICES_AT_ONCE = 4  # the Gram matrix, its training part, a kernel, and room for blocks
 
 
@@ -115,7 +115,7 @@ class Sweep:
         data, settings = self.data, self.settings
         n_bytes = _MATRICES_AT_ONCE * data.gram_dtype.itemsize * data.n**2
         needed = "kpca" in settings.methods and settings.n_landmarks is None
-        cheap = data.n <= max(data.p, _ALWAYS_GRAM)
+        cheap = data.n <= max(data.p, tuning.ALWAYS_GRAM)
         data.shared = n_bytes <= data.device.memory_limit and (needed or cheap)
         if data.shared:
             data.gram()
@@ -138,7 +138,7 @@ class Sweep:
         )
         del training
         filled = Snapshots.in_space(data.measured, data.device, space, dtype, lambda: means)
-        filled.stage()
+        filled.cache_for_passes()
         filled.shared = data.shared
         if filled.shared:
             filled.gram()

@@ -123,7 +123,7 @@ class Trial:
         """Gives a residual's squared norm where the Gram matrix can, and else hands it back."""
         data = self.data
         # Beyond this, a row of the Gram matrix is dearer than the snapshot itself.
-        if "gram" not in data.cache or data.n > 2 * data.p or self.valid is not None:
+        if not data.has_gram or data.n > 2 * data.p or self.valid is not None:
             return lambda residual: residual
         columns = data.gram()
         if self.holds_out:
@@ -140,9 +140,8 @@ def decoding_batches(
     function: Callable[[Any], Any], items: list[Any], data: Snapshots
 ) -> Iterator[list[Any]]:
     """The results of a function that fits decoders, as many at once as the budget holds."""
-    run = map if _for_decoders(data).is_gpu else map_parallel
     for batch in _batches(items, data):
-        yield list(run(function, batch))
+        yield _for_decoders(data).map(function, batch)
 
 
 def _batches(items: list[Any], data: Snapshots) -> list[list[Any]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend.arrays import Array, to_device_of, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_parallel, spans
@@ -93,6 +93,6 @@ def _pod(sample: Array, n_snapshots: int) -> Modes:
     weights = np.sqrt(energies[:rank]).astype(sample.dtype)
     shapes = pairs.vectors[:rank].astype(sample.dtype)
     if not tall:
-        shapes = to_host(beside(sample, shapes / weights[:, None]) @ sample)
+        shapes = to_host(to_device_of(sample, shapes / weights[:, None]) @ sample)
     n_clear = np.count_nonzero(energies[:rank] > _ABOVE_NOISE * np.median(energies))
     return Modes(shapes, weights * (n_snapshots / count) ** 0.5, int(n_clear), shapes[:0])

@@ -56,7 +56,7 @@ class Record:
         self, name: str, function: BlockFunction, collect: Callable[[Part, Any], None]
     ) -> None:
         parts = frame_parts(len(self.stack), self.stack.n_points, self.chunk)
-        map_reduce(name, function, self.stack.read, parts, self.host, collect)
+        map_reduce(name, function, self.stack, parts, self.host, collect)
 
 
 def _power_of_two(at_most: float) -> int:

@@ -22,7 +22,7 @@ from gpu_dr.data.source import WrappingSource
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, OutputError, warn
 from gpu_dr.io.arrays import as_stack
-from gpu_dr.io.output import check_disk_space, whole_file
+from gpu_dr.io.output import atomic_write, check_disk_space
 from gpu_dr.io.stored.archive import lossless
 from gpu_dr.io.stored.archive.container import Draft, drafting
 from gpu_dr.io.stored.archive.header import Header, encode_header
@@ -67,7 +67,7 @@ def compress(
     chosen, inputs = select_device(device, memory_limit), stack.source.files()
     record = Record.plan(stack, select_device("cpu", memory_limit))
     with (
-        whole_file(path, overwrite=overwrite, inputs=inputs, durable=True) as partial,
+        atomic_write(path, overwrite=overwrite, inputs=inputs, durable=True) as partial,
         drafting(partial.with_suffix(".draft.partial")) as draft,
     ):
         fingerprint, names = stack.source.fingerprint(), encode_names(stack)

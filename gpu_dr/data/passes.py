@@ -7,9 +7,10 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from gpu_dr.backend.arrays import Array, to_host
+from gpu_dr.backend.cluster import Cluster
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.memory import free_host_memory
 from gpu_dr.backend.stages import Stage, stage
@@ -61,6 +62,17 @@ def point_parts(n_frames: int, n_points: int, step: int) -> list[Part]:
     return [Part(slice(0, n_frames), span, "points") for span in spans(n_points, step)]
 
 
+class Readable(Protocol):
+    """What a pass needs of a `Stack`."""
+
+    @property
+    def cluster(self) -> Cluster | None: ...
+
+    def lazy(self) -> Any: ...
+
+    def read(self, frames: slice, points: slice, /) -> Array: ...
+
+
 type Reader = Callable[[slice, slice], Array]
 type BlockFunction = Callable[[Array, Part], Any]
 type _Results = Generator[tuple[Part, int, Any], None, None]
@@ -74,7 +86,7 @@ def blocks_in_flight() -> int:
 def map_reduce(
     name: str,
     function: BlockFunction,
-    read: Reader,
+    stack: Readable,
     parts: Sequence[Part],
     device: Device,
     collect: Callable[[Part, Any], None],
@@ -85,17 +97,16 @@ def map_reduce(
     Blocks reach `function` on the device, in their own dtype, and must not be written to or
     kept. When the GPU runs out of memory, `function` is called again on halves of the part: so
     trust the part that is passed, and add up results in `collect`, which is never repeated.
-    Where `read` is that of a distributed stack, `function` runs on its workers, perhaps twice.
+    For a distributed stack, `function` runs on its workers, perhaps twice.
     """
     on_cpu_threads = not device.is_gpu and len(parts) > 1
     run: Callable[..., _Results] = _run_on_gpu if device.is_gpu else _run_on_cpu
-    stack = getattr(read, "__self__", None)
-    if getattr(stack, "cluster", None) is not None:
+    if stack.cluster is not None:
         run = partial(_run_on_cluster, stack, device.is_gpu)
     with (
         stage(name, len(parts), flops) as running,
         single_threaded_blas() if on_cpu_threads else nullcontext(),
-        closing(run(function, read, parts, running)) as results,
+        closing(run(function, stack.read, parts, running)) as results,
     ):
         for part, n_bytes, result in results:
             collect(part, result)

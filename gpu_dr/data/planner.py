@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import Array, copy_into, to_host
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.memory import format_bytes
@@ -22,10 +23,6 @@ from gpu_dr.data.stack import Stack
 
 _RESIDENT_SHARE = 0.4
 _BLOCKS_AT_WORK = 12  # two blocks on a GPU, their tiles, and the copies that products make
-_READ_BYTES = 2**24
-_PART_BYTES, _SMALLEST_PART_BYTES = 2**25, 2**21
-_SHORTEST_READ = 2**16
-GPU_BLOCK_BYTES, WORKER_BLOCK_BYTES = 2**28, 2**27
 _log = logging.getLogger("gpu_dr")
 
 
@@ -39,7 +36,7 @@ def bands(n_rows: int, row_length: int, device: Device, most_entries: int = 2**2
     return spans(n_rows, min(most_entries, block_bytes(device) // 8) // row_length)
 
 
-def stage_for_passes(stack: Stack, device: Device) -> Stack:
+def cache_for_passes(stack: Stack, device: Device) -> Stack:
     """The same snapshots, cheap to read again and by ranges of points."""
     source = stack.source
     if source.cluster is not None and not source.cheap_points:
@@ -55,7 +52,7 @@ def stage_for_passes(stack: Stack, device: Device) -> Stack:
     if source.cheap_points:
         return stack
     if device.is_gpu:
-        return stage_for_passes(stack, select_device("cpu"))
+        return cache_for_passes(stack, select_device("cpu"))
     folder = tempfile.gettempdir()
     if shutil.disk_usage(folder).free > 1.1 * stack.nbytes:
         _log.info("Decoding once to %s of scratch in %s.", format_bytes(stack.nbytes), folder)
@@ -81,7 +78,7 @@ def read_whole(stack: Stack, device: Device) -> Array:
         return block.nbytes
 
     if stack.cluster is not None:
-        map_reduce("read", as_read, stack.read, parts, replace(device, name="cpu"), keep)
+        map_reduce("read", as_read, stack, parts, replace(device, name="cpu"), keep)
         return whole
     in_turn = stack.source.on_gpu or len(parts) == 1
     with stage("read", len(parts)) as running, nullcontext() if in_turn else single_threaded_blas():
@@ -110,15 +107,15 @@ def cut(stack: Stack, device: Device, axis: Axis) -> list[Part]:
 
 def _equal_parts(stack: Stack, device: Device, axis: Axis) -> list[Part]:
     n, p = len(stack), stack.n_points
-    wanted = max(_PART_BYTES, n * _SHORTEST_READ if axis == "points" else 0)
+    wanted = max(tuning.PART_BYTES, n * tuning.SHORTEST_READ_BYTES if axis == "points" else 0)
     if stack.cluster is not None:
-        wanted = min(stack.nbytes // stack.cluster.threads, WORKER_BLOCK_BYTES)
+        wanted = min(stack.nbytes // stack.cluster.threads, tuning.WORKER_BLOCK_BYTES)
     elif not stack.source.cheap_points and axis == "points":
         wanted = stack.nbytes
     elif device.is_gpu:
-        wanted = max(wanted, GPU_BLOCK_BYTES)
+        wanted = max(wanted, tuning.GPU_BLOCK_BYTES)
     elif stack.source.in_memory:
-        wanted = max(stack.nbytes // (2 * thread_count()), _SMALLEST_PART_BYTES)
+        wanted = max(stack.nbytes // (2 * thread_count()), tuning.SMALLEST_PART_BYTES)
     n_parts = -(-stack.nbytes // max(1, min(wanted, block_bytes(device))))
     if axis == "frames":
         return frame_parts(n, p, -(-n // n_parts))
@@ -131,7 +128,7 @@ def whole_frames(stack: Stack, device: Device) -> list[Part]:
 
 def _frames_a_read(stack: Stack, device: Device) -> int:
     frame_bytes = stack.n_points * stack.dtype.itemsize
-    return max(1, min(_READ_BYTES, block_bytes(device)) // frame_bytes)
+    return max(1, min(tuning.READ_BYTES, block_bytes(device)) // frame_bytes)
 
 
 def _decode_to_scratch(stack: Stack, device: Device) -> Source:
@@ -140,7 +137,7 @@ def _decode_to_scratch(stack: Stack, device: Device) -> Source:
     map_reduce(
         "decode to scratch",
         as_read,
-        stack.read,
+        stack,
         parts,
         device,
         lambda _, rows: scratch.append(rows),

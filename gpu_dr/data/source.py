@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from gpu_dr.backend.arrays import Array, array_module, beside, copy_into, is_on_gpu, to_host
+from gpu_dr.backend.arrays import Array, array_module, copy_into, is_on_gpu, to_device_of, to_host
 from gpu_dr.backend.cluster import Cluster
 from gpu_dr.backend.threads import map_parallel, scratch, spans
 
@@ -180,7 +180,7 @@ class ArraySource(Source):
         self.cheap_points = True
 
     def read(self, frames: np.ndarray, points: slice) -> Array:
-        chosen = as_slice(frames) or beside(self.array, frames)
+        chosen = as_slice(frames) or to_device_of(self.array, frames)
         if self.array.ndim == 2 or self.array[:1].flags.c_contiguous:
             block = self.array.reshape(len(self.array), self.n_points)[chosen, points]
         else:  # flattening would copy everything, so cut along the slowest axis first
@@ -208,7 +208,7 @@ class ArraySource(Source):
 
 
 class WrappingSource(Source):
-    """A view of another source, which shares its files and its fate."""
+    """A source that reads from another, and has its files, cluster and costs of reading."""
 
     def __init__(self, inner: Source) -> None:
         self.inner = inner

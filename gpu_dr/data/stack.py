@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.cluster import Cluster
 from gpu_dr.backend.device import select_device
@@ -15,10 +16,6 @@ from gpu_dr.backend.threads import map_ahead, single_threaded_blas, spans
 from gpu_dr.data.metadata import Kind, Metadata, kind_of
 from gpu_dr.data.passes import blocks_in_flight
 from gpu_dr.data.source import ChosenFrames, Source
-
-_READ_BLOCK_BYTES = 2**24
-_STREAM_BLOCK_BYTES = 2**22  # stays in the cache, where small reads cost nothing extra
-_PASS_BLOCK_BYTES = 2**28
 
 
 class Stack:
@@ -99,7 +96,7 @@ class Stack:
 
     def blocks(self, block_bytes: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """Consecutive blocks of whole snapshots on the host, read ahead on threads."""
-        default = _STREAM_BLOCK_BYTES if self.source.cheap_points else _READ_BLOCK_BYTES
+        default = tuning.STREAM_BYTES if self.source.cheap_points else tuning.READ_BYTES
         parts = self._spans(self.affordable(default) if block_bytes is None else block_bytes)
         for frames, block in zip(parts, self._over(self.read, parts), strict=True):
             yield frames, to_host(block).reshape(len(block), *self.shape[1:])
@@ -107,7 +104,7 @@ class Stack:
     def affordable(self, block_bytes: int) -> int:
         """Or less, where the blocks that are read ahead would crowd the source's memory limit."""
         if self.source.reads_in_passes:
-            return int(min(_PASS_BLOCK_BYTES, self.source.memory_limit / 8))
+            return int(min(tuning.GPU_BLOCK_BYTES, self.source.memory_limit / 8))
         return int(min(block_bytes, self.source.memory_limit / (8 * blocks_in_flight())))
 
     def _over(self, read: Callable[[slice], Any], parts: list[slice]) -> Iterator[Any]:
@@ -145,7 +142,7 @@ class Stack:
             frames = np.arange(span.start, span.stop)
             self.source.read_into(whole[span], frames, slice(0, self.n_points))
 
-        parts = self._spans(self.affordable(_READ_BLOCK_BYTES))
+        parts = self._spans(self.affordable(tuning.READ_BYTES))
         side_by_side = len(parts) > 1 and not self.source.reads_in_passes
         with single_threaded_blas() if side_by_side else nullcontext():
             list(self._over(fill, parts))

@@ -205,7 +205,7 @@ def background_error(cleaned: Any, ideal: Any, window: Window | None = None) -> 
     squares: list[float] = []
     function, cpu = functools.partial(_squares, ideal, window or ()), select_device("cpu")
     parts = frame_parts(len(ideal), ideal.n_points, _POINTS_AT_ONCE // ideal.n_points)
-    map_reduce("E_B", function, cleaned.read, parts, cpu, lambda _, each: squares.extend(each))
+    map_reduce("E_B", function, cleaned, parts, cpu, lambda _, each: squares.extend(each))
     return math.sqrt(sum(squares) / len(squares))
 
 

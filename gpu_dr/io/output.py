@@ -85,7 +85,7 @@ def blaming_changes(inputs: Iterable[Path]) -> Iterator[Callable[[], None]]:
 
 
 @contextmanager
-def whole_file(
+def atomic_write(
     path: str | os.PathLike[str],
     *,
     overwrite: bool = False,
@@ -113,8 +113,8 @@ def whole_file(
 
 
 @contextmanager
-def whole_file_in_locked_folder(target: Path, *, overwrite: bool) -> Iterator[Path]:
-    """`whole_file` for one of thousands, without a lock each. See `remove_partial_files`."""
+def atomic_write_in_locked_folder(target: Path, *, overwrite: bool) -> Iterator[Path]:
+    """`atomic_write` for one of thousands, without a lock each. See `remove_partial_files`."""
     partial = target.with_name(f".{secrets.token_hex(6)}.partial")
     with explaining_failure(target):
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -127,13 +127,13 @@ def whole_file_in_locked_folder(target: Path, *, overwrite: bool) -> Iterator[Pa
 
 
 def remove_partial_files(locked_folder: Path) -> None:
-    """Clear what a killed run left of `whole_file_in_locked_folder`."""
+    """Clear what a killed run left of `atomic_write_in_locked_folder`."""
     for partial in locked_folder.rglob(f".{'[0-9a-f]' * 12}.partial"):
         partial.unlink()
 
 
 @contextmanager
-def whole_folder(
+def atomic_folder(
     path: str | os.PathLike[str],
     names: Sequence[str],
     *,

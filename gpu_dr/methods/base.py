@@ -1,7 +1,7 @@
 """The contract that all five methods share."""
 
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,9 +11,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import Array, as_given, copy_into, is_on_gpu, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
-from gpu_dr.backend.stages import stage
+from gpu_dr.backend.stages import recording_choices, stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.planner import block_bytes
@@ -22,6 +23,7 @@ from gpu_dr.data.stack import Stack
 from gpu_dr.errors import warn
 from gpu_dr.io.arrays import as_array, as_stack
 from gpu_dr.methods import checks, stored_form
+from gpu_dr.models import Model
 from gpu_dr.ops.eigen.largest import signs_of
 from gpu_dr.ops.snapshots.preparation import report_lost, without_lost_frames
 from gpu_dr.ops.snapshots.space import Space
@@ -29,11 +31,19 @@ from gpu_dr.ops.snapshots.view import Snapshots, check_not_empty
 
 # Takes coordinates, and which fitted snapshot each row is (or None); gives snapshots.
 Decoding = Callable[[np.ndarray, np.ndarray | None], Array]
-_PUBLIC = ("n_filled", "n_outliers", "lost", "approximate", "gamma", "landmark_error")
-_SMALL_JOB, _TERMS_A_PAIR = 1e8, 1000  # in multiply-adds: a few milliseconds on the CPU
+_PUBLIC = (
+    "route",
+    "solver",
+    "n_filled",
+    "n_outliers",
+    "lost",
+    "approximate",
+    "gamma",
+    "landmark_error",
+)
 
 
-class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Model):
     """Snapshots to a few coordinates, and back.
 
     Attributes:
@@ -56,6 +66,8 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     memory_limit: float | None
 
     _FORM: ClassVar[dict[str, Any]] = stored_form.COMMON  # the attributes that are saved
+    route_: str
+    solver_: str
     lost_: np.ndarray
     landmark_error_: float | None
     _coordinates: np.ndarray  # of the snapshots that are not lost
@@ -79,11 +91,13 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             device = X.device if isinstance(X, Snapshots) else self._device(stack)
             self._check_settings(stack)
             self._check_memory(stack, device)
-            with stage(f"fit {type(self).__name__}"):
+            with stage(f"fit {type(self).__name__}"), recording_choices() as choices:
                 self._remember_training(stack)
                 data = X if isinstance(X, Snapshots) else self._prepare(stack, device)
                 self.approximate_, self.landmark_error_ = False, None
                 learn(data)
+            self.route_ = ", ".join([device.name, data.dtype.name, *choices["route"]])
+            self.solver_ = ", ".join(choices["solver"]) or "dense"
             return data
 
         stack = X.original if isinstance(X, Snapshots) else as_stack(X)
@@ -203,14 +217,6 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     _n_features_out = n_components_
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write an HDF5 file from which `load_model` restores the model, needing no other file."""
-        from gpu_dr.io.stored.model_file import write_model
-
-        check_is_fitted(self)
-        inputs = vars(self).get("_input_files", ())
-        write_model(path, type(self).__name__, self._state(), overwrite=overwrite, inputs=inputs)
-
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write coordinates, mean and any modes, with the grid, as .h5, .mat, .dat or .vtkhdf."""
         from gpu_dr.io.writers.export import export_results
@@ -223,7 +229,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             fields={name: to_host(array) for name, array in fields.items()},
             series={name: to_host(array) for name, array in series.items()},
             overwrite=overwrite,
-            inputs=vars(self).get("_input_files", ()),
+            inputs=self._input_files,
         )
 
     @classmethod
@@ -240,6 +246,9 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_space")
+
+    def _check_fitted(self) -> None:
+        check_is_fitted(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -305,7 +314,7 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         else:
             n, p = len(stack), stack.n_points
             elsewhere = stack.source.on_gpu or stack.cluster is not None
-        small = n * n * (p + _TERMS_A_PAIR) < _SMALL_JOB and not elsewhere
+        small = n * n * (p + tuning.TERMS_A_PAIR) < tuning.SMALL_JOB and not elsewhere
         return select_device(self.device, self.memory_limit, small=small)
 
     def _prepare(self, stack: Stack, device: Device) -> Snapshots:
@@ -316,10 +325,10 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return Snapshots.in_space(stack, device, self._space, self._precision, self._mean)
 
     def _set_embedding(
-        self, coordinates: np.ndarray, eigenvalues: np.ndarray, following: float
+        self, coordinates: np.ndarray, eigenvalues: np.ndarray, next_eigenvalue: float
     ) -> np.ndarray:
         """Keep the coordinates under the sign rule, and return the signs applied."""
-        checks.report_tie(eigenvalues, following)
+        checks.report_tie(eigenvalues, next_eigenvalue)
         signs = signs_of(coordinates)
         self._coordinates = np.multiply(coordinates, signs, order="C")
         self._eigenvalues = np.array(eigenvalues)

@@ -8,22 +8,11 @@ import numpy as np
 
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.data.stack import Stack
-from gpu_dr.errors import InputError, RankError, warn
+from gpu_dr.errors import InputError, RankError, warn, whole_number
 from gpu_dr.io.arrays import as_array
 from gpu_dr.ops.snapshots.spurious import check_outliers
 
 _TIE = 1e-4
-
-
-def whole_number(name: str, value: Any, least: int = 1) -> None:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-
-
-def positive_number(name: str, value: Any, below: float = math.inf) -> None:
-    if not isinstance(value, numbers.Real) or not 0 < float(value) < below:
-        limit = "" if below == math.inf else f" and below {below:g}"
-        raise InputError(f"{name} must be a number above 0{limit}, not {value!r}.")
 
 
 def repair_settings(fill: Any, min_valid: Any, outliers: Any) -> None:
@@ -47,17 +36,21 @@ def component_count(n_components: Any, stack: Stack, most: int) -> None:
 
 def enough_eigenvalues(wanted: int, available: int) -> None:
     if available < wanted:
-        remedy = f"Use n_components={available}" if available else "The snapshots do not differ"
-        raise RankError(
-            f"n_components={wanted}, but only {available} are available: the other eigenvalues "
-            f"are negative, or 0 within rounding. {remedy}.",
-            available,
-        )
+        raise too_few_eigenvalues(wanted, available)
 
 
-def report_tie(eigenvalues: np.ndarray, following: float) -> None:
+def too_few_eigenvalues(wanted: int, available: int) -> RankError:
+    remedy = f"Use n_components={available}" if available else "The snapshots do not differ"
+    return RankError(
+        f"n_components={wanted}, but only {available} are available: the other eigenvalues "
+        f"are negative, or 0 within rounding. {remedy}.",
+        available,
+    )
+
+
+def report_tie(eigenvalues: np.ndarray, next_eigenvalue: float) -> None:
     k = len(eigenvalues)
-    if abs(eigenvalues[-1] - following) <= _TIE * eigenvalues[-1]:
+    if abs(eigenvalues[-1] - next_eigenvalue) <= _TIE * eigenvalues[-1]:
         warn(
             f"Eigenvalues {k} and {k + 1} are equal, as in a periodic flow, so component {k} is "
             f"an arbitrary mix of the two. Use n_components={k + 1} to keep the pair whole."

@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -17,10 +17,10 @@ from gpu_dr.methods import stored_form
 from gpu_dr.methods.base import Decoding, Reduction
 from gpu_dr.methods.decoders.validation import time_folds
 from gpu_dr.methods.pod import POD
+from gpu_dr.models import METHODS, methods_of, model_class
 from gpu_dr.ops.snapshots.view import Snapshots
 
-if TYPE_CHECKING:
-    from gpu_dr.methods.nonlinear import ManifoldReduction
+type ManifoldReduction = Any  # which imports this module
 
 USUAL_MODES = 16
 _COUNTS = 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256
@@ -43,7 +43,7 @@ class CompactModel(Reduction):
     """
 
     _pod: POD
-    _inner: "ManifoldReduction"
+    _inner: ManifoldReduction
     held_out_error_: float
     full_error_: float
 
@@ -51,7 +51,7 @@ class CompactModel(Reduction):
         self.device, self.memory_limit = device, memory_limit
 
     @classmethod
-    def of(cls, full: "ManifoldReduction", training: Stack, n_modes: int | None) -> Self:
+    def of(cls, full: ManifoldReduction, training: Stack, n_modes: int | None) -> Self:
         if len(training) < _FEWEST_SNAPSHOTS:
             raise InputError(
                 f"{len(training)} snapshots are too few to hold some out; {_FEWEST_SNAPSHOTS} are "
@@ -67,16 +67,16 @@ class CompactModel(Reduction):
             )
         model.lost_, model._metadata = full.lost_, full._metadata
         model.n_filled_, model.n_outliers_ = full.n_filled_, full.n_outliers_
-        model._on_gpu, model._input_files = full._on_gpu, vars(full).get("_input_files", [])
+        model._on_gpu, model._input_files = full._on_gpu, full._input_files
         return model
 
     @classmethod
-    def _joined(cls, pod: POD, inner: "ManifoldReduction", errors: Any) -> Self:
+    def _joined(cls, pod: POD, inner: ManifoldReduction, errors: Any) -> Self:
         model = cls(pod.device, pod.memory_limit)
         model._pod, model._inner, (model.held_out_error_, model.full_error_) = pod, inner, errors
         for name in ("_space", "_metadata", "_dtype", "_precision", "lost_"):
             setattr(model, name, getattr(pod, name))
-        for name in ("_coordinates", "_eigenvalues", "landmark_error_"):
+        for name in ("_coordinates", "_eigenvalues", "landmark_error_", "route_", "solver_"):
             setattr(model, name, getattr(inner, name))
         model.n_filled_, model.n_outliers_, model.approximate_ = 0, 0, True
         return model
@@ -95,7 +95,7 @@ class CompactModel(Reduction):
 
     def _fit(self, data: Snapshots) -> None: ...
 
-    def _parts(self) -> tuple[POD, "ManifoldReduction"]:
+    def _parts(self) -> tuple[POD, ManifoldReduction]:
         for part in (self._pod, self._inner):
             part.device, part.memory_limit = self.device, self.memory_limit
         return self._pod, self._inner
@@ -123,13 +123,12 @@ class CompactModel(Reduction):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        from gpu_dr.methods.catalogue import METHODS
-
-        kinds: Any = {kind.__name__: kind for kind in METHODS.values() if kind is not POD}
-        check_state(state, {"pod": dict, "inner": dict, "method": set(kinds), "errors": [float]})
+        kinds: Any = {METHODS[short].name for short in methods_of("embed")} - {"POD"}
+        check_state(state, {"pod": dict, "inner": dict, "method": kinds, "errors": [float]})
         own = {name: state[name] for name in ("lost", "n_filled", "n_outliers", "metadata")}
         stored_form.check_model_state(state["pod"] | own, POD._FORM)
-        pod, inner = POD.from_state(state["pod"]), kinds[state["method"]].from_state(state["inner"])
+        kind: Any = model_class(state["method"])
+        pod, inner = POD.from_state(state["pod"]), kind.from_state(state["inner"])
         require(inner._training.shape == pod._coordinates.shape, "parts")
         model = cls._joined(pod, inner, state["errors"])
         model.lost_, model.n_filled_, model.n_outliers_, model._metadata = own.values()
@@ -140,7 +139,7 @@ def _in_turn(first: Decoding, second: Decoding, z: np.ndarray, selves: np.ndarra
     return second(to_host(first(z, selves)), None)
 
 
-def _leading(full: "ManifoldReduction", snapshots: Stack, count: int) -> POD:
+def _leading(full: ManifoldReduction, snapshots: Stack, count: int) -> POD:
     repairs = {name: getattr(full, name) for name in _REPAIRS}
     try:
         return POD(min(count, len(snapshots) - 1, snapshots.n_points), **repairs).fit(snapshots)
@@ -148,7 +147,7 @@ def _leading(full: "ManifoldReduction", snapshots: Stack, count: int) -> POD:
         return POD(max(1, error.available), **repairs).fit(snapshots)
 
 
-def _fit_parts(full: "ManifoldReduction", pod: POD) -> tuple[POD, "ManifoldReduction"]:
+def _fit_parts(full: ManifoldReduction, pod: POD) -> tuple[POD, ManifoldReduction]:
     inner = clone(full).set_params(weights=None, outliers="keep")
     inner.fit(pod._coordinates.astype(pod._precision))
     if inner._encodes_by_mixing:  # so it can keep the coordinates, which a new fit might not find
@@ -157,7 +156,7 @@ def _fit_parts(full: "ManifoldReduction", pod: POD) -> tuple[POD, "ManifoldReduc
 
 
 def _held_out_trial(
-    full: "ManifoldReduction", training: Stack, n_modes: int | None
+    full: ManifoldReduction, training: Stack, n_modes: int | None
 ) -> tuple[int, tuple[float, float]]:
     """The fewest modes that are as good as the full model, or else the best; and both errors."""
     if n_modes is not None and not (isinstance(n_modes, int) and n_modes >= full.n_components_):

@@ -76,13 +76,12 @@ class Isomap(ManifoldReduction):
     def _embed(self, data: Snapshots) -> None:
         self._landmarks = choose_landmarks(data.n, self.n_landmarks)
         self.approximate_ = self._landmarks is not None
-        while (found := self._try_embedding(data)) is None:
-            continue
-        signs = self._set_embedding(found.coordinates, found.eigenvalues, found.following)
+        found = data.in_enough_precision(lambda: self._embedding(data))
+        signs = self._set_embedding(found.coordinates, found.eigenvalues, found.next_eigenvalue)
         self._projection, self._offset = found.projection * signs, found.offset * signs
         self.landmark_error_ = found.landmark_error
 
-    def _try_embedding(self, data: Snapshots) -> KernelEmbedding | None:
+    def _embedding(self, data: Snapshots) -> KernelEmbedding:
         graph = neighbour_graph(data, *nearest_neighbours(data, self.n_neighbors))
         self._edges = graph.data, graph.indices, graph.indptr
         data.release_gram()

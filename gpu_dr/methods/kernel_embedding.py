@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend.arrays import Array, to_device_of, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.data.planner import bands
 from gpu_dr.methods import checks
@@ -23,7 +23,7 @@ class KernelEmbedding:
 
     coordinates: np.ndarray
     eigenvalues: np.ndarray
-    following: float
+    next_eigenvalue: float
     projection: np.ndarray
     offset: np.ndarray
     landmark_error: float | None = None
@@ -32,7 +32,7 @@ class KernelEmbedding:
 def apply_projection(
     kernel_rows: Array, projection: np.ndarray, offset: Any, device: Device
 ) -> np.ndarray:
-    projection = beside(kernel_rows, projection)
+    projection = to_device_of(kernel_rows, projection)
     rows = bands(len(kernel_rows), kernel_rows.shape[1], device)
     parts = [to_host(kernel_rows[band].astype(np.float64) @ projection) for band in rows]
     return np.concatenate(parts) - offset
@@ -47,17 +47,16 @@ def embed_kernel(
     centre: bool = True,
     factor: float = 1.0,
     landmark_rank: int = 0,
-) -> KernelEmbedding | None:
+) -> KernelEmbedding:
     """Embed `factor * kernel`, which has a row for each landmark, or else for each snapshot.
 
-    Gives None, with `data` widened, where float32 cannot resolve the k-th eigenvalue.
+    It asks for float64 where float32 cannot resolve the k-th eigenvalue.
     """
     settings = k, data, centre, factor, landmark_rank
     found = _embedded(kernel, landmarks, *settings)
     if isinstance(found, int):
-        if not data.widen():
-            checks.enough_eigenvalues(k, found)
-        return None
+        data.ask_for_float64()
+        raise checks.too_few_eigenvalues(k, found)
     if landmarks is None:
         return found
     compared = compared_snapshots(data.n)
@@ -66,7 +65,7 @@ def embed_kernel(
         if len(places) <= k:
             return None
         columns = np.concatenate([landmarks[places], compared])
-        part = kernel[beside(kernel, places[:, None]), beside(kernel, columns)]
+        part = kernel[to_device_of(kernel, places[:, None]), to_device_of(kernel, columns)]
         half = _embedded(part, np.arange(len(places)), *settings, first_judged=len(places))
         return None if isinstance(half, int) else half.coordinates
 
@@ -84,7 +83,7 @@ def _embedded(
     first_judged: int = 0,
 ) -> KernelEmbedding | int:
     """Or the number of eigenvalues, if under k. Coordinates start at column `first_judged`."""
-    square = kernel if landmarks is None else kernel[:, beside(kernel, landmarks)]
+    square = kernel if landmarks is None else kernel[:, to_device_of(kernel, landmarks)]
     size = len(square)
     means = to_host(matrix_operator(square, factor / size)(data.device.xp.ones((1, size))))[0]
     rank = k if landmarks is None else min(max(k, landmark_rank), size - 1)
@@ -100,14 +99,14 @@ def _embedded(
     if landmarks is None:
         coordinates = vectors.T * np.sqrt(pairs.values)
         return KernelEmbedding(
-            coordinates, pairs.values, pairs.following, factor * projection, offset
+            coordinates, pairs.values, pairs.next_eigenvalue, factor * projection, offset
         )
     features = apply_projection(kernel.T[first_judged:], factor * projection, offset, data.device)
     shift, axes = principal_axes(features, k, centre)
     turn = axes.vectors.T
     return KernelEmbedding(
         features @ turn - shift @ turn,
-        *(axes.values, axes.following),
+        *(axes.values, axes.next_eigenvalue),
         *(factor * projection @ turn, (offset + shift) @ turn),
     )
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.stages import stage
+from gpu_dr.backend.stages import chose, stage
 from gpu_dr.data.stack import Stack
-from gpu_dr.methods import checks, stored_form
+from gpu_dr.errors import positive_number
+from gpu_dr.methods import stored_form
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.kernel_embedding import KernelEmbedding, apply_projection, embed_kernel
 from gpu_dr.methods.landmarks import check_landmarks, choose_landmarks
@@ -69,8 +70,8 @@ class KernelPCA(ManifoldReduction):
     def _check_settings(self, stack: Stack) -> None:
         super()._check_settings(stack)
         if self.gamma is not None:
-            checks.positive_number("gamma", self.gamma)
-        checks.positive_number("kernel_floor", self.kernel_floor, below=1)
+            positive_number("gamma", self.gamma)
+        positive_number("kernel_floor", self.kernel_floor, below=1)
         check_landmarks(self.n_landmarks, self.n_components)
 
     def _check_memory(self, stack: Stack, device: Device) -> None:
@@ -79,13 +80,14 @@ class KernelPCA(ManifoldReduction):
     def _embed(self, data: Snapshots) -> None:
         self._landmarks = choose_landmarks(data.n, self.n_landmarks)
         self.approximate_ = self._landmarks is not None
-        while (found := self._try_embedding(data)) is None:
-            require_matrix("Kernel PCA", data.stack, data.device, self.n_landmarks, data.dtype)
-        signs = self._set_embedding(found.coordinates, found.eigenvalues, found.following)
+        found = data.in_enough_precision(lambda: self._embedding(data))
+        signs = self._set_embedding(found.coordinates, found.eigenvalues, found.next_eigenvalue)
         self._projection, self._offset = found.projection * signs, found.offset * signs
         self.landmark_error_ = found.landmark_error
 
-    def _try_embedding(self, data: Snapshots) -> KernelEmbedding | None:
+    def _embedding(self, data: Snapshots) -> KernelEmbedding:
+        require_matrix("Kernel PCA", data.stack, data.device, self.n_landmarks, data.dtype)
+        chose("route", "kernel matrix" if self._landmarks is None else "kernel to landmarks")
         if self._landmarks is None:
             squared = all_squared_distances(data, half=True)
         else:
@@ -95,8 +97,8 @@ class KernelPCA(ManifoldReduction):
                 self.gamma or -np.log(self.kernel_floor) / (float(squared.max()) or 1)
             )
             error = self.gamma_ * data.norms.max() * data.rounding.usual
-            if error > _LARGEST_EXPONENT_ERROR and data.widen():
-                return None
+            if error > _LARGEST_EXPONENT_ERROR:
+                data.ask_for_float64()
             for _, piece in pieces_of(squared):
                 distances_to_kernel(piece, self.gamma_)
         kernel = squared

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import subspace_angles
 
-from gpu_dr.errors import InputError, warn
-from gpu_dr.methods import checks
+from gpu_dr.errors import InputError, warn, whole_number
 
 _SPLITS, _MOST_COMPARED = 3, 1000
 _TOLERATED = 10  # degrees
@@ -15,7 +14,7 @@ _TOLERATED = 10  # degrees
 
 def check_landmarks(n_landmarks: Any, n_components: int) -> None:
     if n_landmarks is not None:
-        checks.whole_number("n_landmarks", n_landmarks)
+        whole_number("n_landmarks", n_landmarks)
         if n_landmarks <= n_components:
             raise InputError(
                 f"n_landmarks={n_landmarks} is too few for n_components={n_components}. "

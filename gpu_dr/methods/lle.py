@@ -10,6 +10,7 @@ from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.stack import Stack
+from gpu_dr.errors import positive_number
 from gpu_dr.methods import checks
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.memory import graph_bytes
@@ -66,7 +67,7 @@ class LLE(ManifoldReduction):
     def _check_settings(self, stack: Stack) -> None:
         super()._check_settings(stack)
         check_neighbour_count(self.n_neighbors, len(stack))
-        checks.positive_number("reg", self.reg)
+        positive_number("reg", self.reg)
 
     def _check_memory(self, stack: Stack, device: Device) -> None:
         n_bytes = graph_bytes(len(stack), self.n_neighbors)
@@ -78,7 +79,7 @@ class LLE(ManifoldReduction):
         host = select_device("cpu", self.memory_limit) if data.device.is_gpu else data.device
         residual = sparse.csr_array(sparse.eye_array(data.n) - mixing)
         pairs = smallest_singular_pairs(residual, self.n_components, host)
-        self._set_embedding(pairs.vectors.T, pairs.values, pairs.following)
+        self._set_embedding(pairs.vectors.T, pairs.values, pairs.next_eigenvalue)
 
     def _mixing_matrix(self, data: Snapshots) -> sparse.csr_array:
         squared, indices = nearest_neighbours(data, self.n_neighbors)

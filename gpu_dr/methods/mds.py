@@ -84,13 +84,15 @@ class MDS(ManifoldReduction):
         axes, self._origin = found.modes, found.mean
         if landmarks is None:
             singular = found.singular_values
-            signs = self._set_embedding(found.temporal.T * singular, singular**2, found.following)
+            signs = self._set_embedding(
+                found.temporal.T * singular, singular**2, found.next_eigenvalue
+            )
         else:
             features = project(data, axes, self._origin)
             shift, turn = principal_axes(features, k, True)
             axes, self._origin = turn.vectors @ axes, self._origin + shift @ axes
             coordinates = (features - shift) @ turn.vectors.T
-            signs = self._set_embedding(coordinates, turn.values, turn.following)
+            signs = self._set_embedding(coordinates, turn.values, turn.next_eigenvalue)
             compared = data.subset(compared_snapshots(data.n))
             from_some = partial(_from_some, moments.data, compared, k)
             self.landmark_error_ = landmark_error(len(landmarks), from_some)

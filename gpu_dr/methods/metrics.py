@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host, working_dtype
+from gpu_dr.backend import tuning
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
-from gpu_dr.backend.threads import map_parallel, spans
+from gpu_dr.backend.threads import spans
 from gpu_dr.data.passes import Part, frame_parts, map_reduce
 from gpu_dr.data.planner import block_bytes
 from gpu_dr.data.source import ComputedSource
@@ -19,7 +20,6 @@ from gpu_dr.ops.paths.lengths import Geodesics
 from gpu_dr.ops.snapshots.view import Snapshots
 
 _MOST_ENTRIES = 4e8  # of the geodesic matrix, before its rows are sampled
-_CACHE_ENTRIES, _GPU_ENTRIES = 2**16, 2**22
 _GEODESIC_BYTES = 2**29
 _BYTES_A_VALUE = 96  # of one snapshot while its error is measured
 
@@ -69,15 +69,17 @@ class _Pair:
 
     def read(self, frames: slice | np.ndarray, points: slice = slice(None)) -> Array:
         truth = self.truth.read(frames, points)
-        return array_module(truth).stack([truth, beside(truth, self.estimate.read(frames, points))])
+        return array_module(truth).stack(
+            [truth, to_device_of(truth, self.estimate.read(frames, points))]
+        )
 
     def terms(self, both: Array) -> Array:
         xp, truth = array_module(both), both[0].astype(np.float64)
-        terms = xp.stack([truth - both[1], truth - beside(both, self.mean)])
+        terms = xp.stack([truth - both[1], truth - to_device_of(both, self.mean)])
         return xp.where(xp.isnan(terms).any(axis=0), 0, terms)
 
     def sums_of_squares(self, both: Array, _: Part) -> np.ndarray:
-        rows = spans(both.shape[1], 4 * _CACHE_ENTRIES // both.shape[2])
+        rows = spans(both.shape[1], 4 * tuning.ON_CPU.elementwise_entries // both.shape[2])
         return to_host(sum((self.terms(both[:, band]) ** 2).sum(axis=(1, 2)) for band in rows))
 
 
@@ -91,7 +93,7 @@ def _frobenius_norms(pair: _Pair, device: Device) -> np.ndarray:
     def add(_: Part, sums: np.ndarray) -> None:
         total[:] += sums
 
-    map_reduce("error", pair.sums_of_squares, pair.read, parts, device, add)
+    map_reduce("error", pair.sums_of_squares, pair, parts, device, add)
     return np.sqrt(total)
 
 
@@ -137,15 +139,14 @@ def residual_variances(geodesics: Any, embeddings: list[np.ndarray], device: Dev
     geodesics = geodesics if hasattr(geodesics, "dtype") else np.asarray(geodesics)
     pairs = _PairSums(embeddings, to_host(geodesics[:1])[0], len(rows) == n, device)
     sums = np.zeros((len(embeddings), 6))
-    run, entries = (map, _GPU_ENTRIES) if device.is_gpu else (map_parallel, _CACHE_ENTRIES)
-    entries = min(entries, block_bytes(device) // 32)
+    entries = min(device.sizes.elementwise_entries, block_bytes(device) // 32)
     for span in spans(len(rows), min(device.spare // 4, _GEODESIC_BYTES) // (8 * n)):
         if isinstance(geodesics, Geodesics):
             block = device.put(geodesics.on_device(rows[span]))
         else:
             block = device.put(geodesics[span if len(rows) == n else rows[span]])
         add = partial(pairs.over, block, rows[span])
-        sums += sum(run(add, spans(len(block), entries // n)))
+        sums += sum(device.map(add, spans(len(block), entries // n)))
     if not np.isfinite(sums).all():
         raise InputError("The geodesics or coordinates hold NaN or infinity. Is the graph whole?")
     _, g, gg, d, dd, gd = sums.T / np.maximum(sums[:, 0], 1)
@@ -179,8 +180,8 @@ class _PairSums:
         else:
             start, ignored = 0, (np.arange(len(rows)), rows)
         g = (block[band, start:] / self.typical - 1).astype(self.dtype, copy=False)
-        places = beside(g, ignored[0] * g.shape[1] + ignored[1])
-        g, d, rows = g.ravel(), xp.empty(g.shape, g.dtype), beside(g, rows)
+        places = to_device_of(g, ignored[0] * g.shape[1] + ignored[1])
+        g, d, rows = g.ravel(), xp.empty(g.shape, g.dtype), to_device_of(g, rows)
         g[places] = 0
         ones, flat, sums = xp.ones(len(g), g.dtype), d.ravel(), []
         for left, right in self.factors:

@@ -28,7 +28,7 @@ from gpu_dr.ops.snapshots.view import Snapshots
 
 
 class Unchanged:
-    """Raises if a stack no longer holds what it held when this was made."""
+    """A check that a stack still holds what it held when the check was made."""
 
     def __init__(self, stack: Stack) -> None:
         self.source, self.fingerprint = stack.source, stack.source.fingerprint()
@@ -141,7 +141,7 @@ class ManifoldReduction(Reduction):
                 fitted=True,
             )
             self._cache["cluster"] = self._training.cluster
-            self._cache["data"].stage()
+            self._cache["data"].cache_for_passes()
         return self._cache["data"]
 
     def _mean(self) -> np.ndarray:
@@ -165,7 +165,7 @@ class ManifoldReduction(Reduction):
                 whole = read_whole(block, data.device) if rows is None else rows[part]
                 block = Stack(ArraySource(whole.reshape(block.shape)), stack.metadata)
             queries = self._in_space(block, data.device)
-            queries.stage()
+            queries.cache_for_passes()
             results.append(self._encode_measured(queries, notes))
         return np.concatenate(results)
 

@@ -19,7 +19,7 @@ from gpu_dr.data.stack import Stack
 
 
 class Travelling:
-    """Pickles as a name and the model's bytes. A worker unpickles those once for each name."""
+    """A model on its way to the workers, each of which unpickles it only once."""
 
     def __init__(self, model: Any) -> None:
         self.model, self._name = model, secrets.token_hex()
@@ -62,9 +62,7 @@ def encode_on_workers(model: Any, stack: Stack, device: Device, notes: list[str]
         notes.extend(result[1])
 
     function = functools.partial(_encode_block, Travelling(model), stack.shape[1:])
-    map_reduce(
-        "encode on workers", function, stack.read, cut(stack, device, "frames"), device, keep
-    )
+    map_reduce("encode on workers", function, stack, cut(stack, device, "frames"), device, keep)
     return np.concatenate(found)
 
 

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend.arrays import Array, to_device_of, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.data.stack import Stack
-from gpu_dr.errors import InputError
+from gpu_dr.errors import InputError, positive_number, whole_number
 from gpu_dr.io.arrays import as_stack
 from gpu_dr.io.stored.state_check import Numbers
 from gpu_dr.methods import checks, stored_form
@@ -85,7 +85,7 @@ class POD(Reduction):
         so the result is approximate. A point is left out for as long as it has been valid too
         seldom; once it takes part, it counts as having been at its mean until then.
         """
-        checks.whole_number("n_components, for partial_fit,", self.n_components)
+        whole_number("n_components, for partial_fit,", self.n_components)
         if not self.__sklearn_is_fitted__():
             return self._learn(X, self._start_growing)
         stack = as_stack(X)
@@ -100,14 +100,14 @@ class POD(Reduction):
                 self._grow(growing, data)
         self.lost_ = np.append(self.lost_, numbers[data.lost])
         self.n_outliers_ += data.n_outliers
-        self.__dict__.setdefault("_input_files", []).extend(stack.source.files())
+        self._input_files = [*self._input_files, *stack.source.files()]
         data.report_repairs()
         report_lost(numbers[data.lost], "They take no part, and their coordinates are NaN")
         return self
 
     def _checked(self, stack: Stack, space: Space) -> Snapshots:
         data = Snapshots.in_space(stack, self._device(stack), space, self._precision, self._mean)
-        data.stage()
+        data.cache_for_passes()
         data.check()
         return data
 
@@ -172,7 +172,7 @@ class POD(Reduction):
         if not (isinstance(wanted, numbers.Integral) or wanted == "auto" or is_share):
             raise InputError(f'n_components must be a count, a share or "auto", not {wanted!r}.')
         if is_share:
-            checks.positive_number("n_components, as a share of the energy,", wanted, below=1)
+            positive_number("n_components, as a share of the energy,", wanted, below=1)
         checks.component_count(self._least_modes(), stack, min(n - self.center, p))
 
     def _check_memory(self, stack: Stack, device: Device) -> None:
@@ -215,7 +215,9 @@ class POD(Reduction):
     def _adopt(self, found: PrincipalComponents, k: int, space: Space) -> None:
         checks.enough_eigenvalues(k, len(found.modes))
         coordinates, kept = found.temporal.T * found.singular_values, found.first(k)
-        signs = self._set_embedding(coordinates[:, :k], kept.singular_values**2, kept.following)
+        signs = self._set_embedding(
+            coordinates[:, :k], kept.singular_values**2, kept.next_eigenvalue
+        )
         self._modes = kept.modes * signs[:, None].astype(kept.modes.dtype)
         self._spare_modes, self._spare_coordinates = found.modes[k:].copy(), coordinates[:, k:]
         self._average, self._energy = found.mean + space.reference, float(found.energy)
@@ -236,7 +238,7 @@ class POD(Reduction):
 
     def _decoding(self, n_rows: int) -> Decoding:
         modes = self._device().put(self._modes, self._dtype)
-        origin = beside(modes, self._average * self._centred, self._dtype)
+        origin = to_device_of(modes, self._average * self._centred, self._dtype)
         return partial(_expand, self._space, modes, origin)
 
     def _exported(self) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -269,7 +271,7 @@ def project(data: Snapshots, modes: np.ndarray, origin: np.ndarray) -> np.ndarra
 
 
 def _expand(space: Space, modes: Array, origin: Array, z: np.ndarray, _: Any) -> Array:
-    rows = beside(modes, z, modes.dtype) @ modes
+    rows = to_device_of(modes, z, modes.dtype) @ modes
     rows += origin
     return space.shaped(rows)
 

@@ -37,6 +37,8 @@ COMMON = {
     "metadata": Metadata,
     "dtype": _PRECISIONS,
     "precision": _PRECISIONS,
+    "route": str,
+    "solver": str,
     "n_filled": int,
     "n_outliers": int,
     "lost": Numbers("i", "lost", least=0),
@@ -74,6 +76,7 @@ def space_from(state: dict[str, Any]) -> Space:
 def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     """Such a model took its data as it was, and goes on doing so."""
     added = {"n_outliers": 0, "lost": np.empty(0, np.int64), "landmark_error": None, "counts": None}
+    added |= {"route": "unknown", "solver": "unknown"}
     settings, space = {"outliers": "keep"} | state["settings"], state["space"]
     space = {"screen": None, "on_grid": len(space["shape"]) > 1} | space
     return added | state | {"settings": settings, "space": space}

@@ -8,7 +8,7 @@ import scipy.sparse as sparse
 from gpu_dr.backend.arrays import Array, array_module, as_given, is_on_gpu, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.data.planner import bands
-from gpu_dr.errors import InputError
+from gpu_dr.errors import InputError, is_whole
 from gpu_dr.io.arrays import as_array, as_stack
 from gpu_dr.ops.distances.kernel_matrix import distances_to_kernel
 from gpu_dr.ops.distances.snapshots import (
@@ -27,7 +27,7 @@ from gpu_dr.ops.snapshots.view import Snapshots, check_not_empty
 def gram(x: Any, *, device: str = "auto", memory_limit: float | None = None) -> Array:
     """Inner products of all pairs of snapshots, (n_t, n_t), with no mean removed."""
     data = _snapshots(x, device, memory_limit, holds_matrix=True)
-    while "gram" not in data.cache or data.space.reference.any():  # filling gaps moves it back
+    while not data.has_gram or data.space.reference.any():  # filling gaps moves it back
         data.move_reference_to_zero()
         data.gram()
     return _returned(data.take_gram(), data)
@@ -128,7 +128,7 @@ def _check_symmetric(matrix: Any, k: int) -> int:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
         raise InputError(f"The matrix must be real and square, not {matrix.dtype} {matrix.shape}.")
     n = matrix.shape[0]
-    if not isinstance(k, int | np.integer) or not 1 <= k <= n:
+    if not is_whole(k) or k > n:
         raise InputError(f"k={k!r} must be a whole number from 1 to the matrix's {n} rows.")
     xp, dtype = array_module(matrix), working_dtype(matrix.dtype)
     probe = xp.asarray(np.random.default_rng(0).standard_normal(n), dtype=dtype)
@@ -161,7 +161,11 @@ def _returned(result: Array, data: Snapshots) -> Array:
 
 
 def _accurate_distances(data: Snapshots) -> Array:
-    """Recomputes the pairs that are so close, for their norms, that cancellation shows."""
+    return data.in_enough_precision(lambda: _recomputing_close_pairs(data))
+
+
+def _recomputing_close_pairs(data: Snapshots) -> Array:
+    """Those that are so close, for their norms, that cancellation shows."""
     squared, xp = distances_with_cuvs(data), data.device.xp
     rounding = Rounding.of_sums(data.p, data.dtype)  # cuVS sums whole rows
     if squared is None:
@@ -174,9 +178,8 @@ def _accurate_distances(data: Snapshots) -> Array:
         close = to_host(xp.flatnonzero(squared[band, band.start :] < limits[band, None]))
         found.append(np.stack(np.divmod(close, data.n - band.start)) + band.start)
         count += len(close)
-        if count > data.n * (2 + data.n / 50) and data.widen():
-            del squared
-            return _accurate_distances(data)
+        if count > data.n * (2 + data.n / 50):
+            data.ask_for_float64()
     rows, columns = np.concatenate(found, axis=1)
     rows, columns = rows[rows != columns], columns[rows != columns]
     exact = data.device.put(exact_distances(data, data, rows, columns), squared.dtype)

@@ -10,7 +10,7 @@ from typing import Any
 from gpu_dr.backend.profiling_table import Limits, StageRow, _outwards, format_table
 from gpu_dr.backend.stages import listening, stage
 from gpu_dr.errors import InputError
-from gpu_dr.io.output import check_output, whole_file
+from gpu_dr.io.output import atomic_write, check_output
 from gpu_dr.profiling.limits import machine_limits
 from gpu_dr.profiling.memory import MemoryWatch, Peak
 from gpu_dr.profiling.timeline import Span, Timeline, timing_stages
@@ -72,7 +72,7 @@ class Profile:
         """Write every run of every stage as a JSON trace, for Perfetto."""
         self._require_ended()
         events = trace_events(self._timeline.spans, self._memory.peaks)
-        with whole_file(path, overwrite=overwrite) as partial:
+        with atomic_write(path, overwrite=overwrite) as partial:
             partial.write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
 
     def _require_ended(self) -> None:

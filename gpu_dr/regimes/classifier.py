@@ -1,14 +1,13 @@
 """Telling a flow's regime, and its whole state, from a few samples at any times and sensors."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
 
-from gpu_dr.backend.arrays import beside, is_on_gpu, to_host
+from gpu_dr.backend.arrays import is_on_gpu, to_device_of, to_host
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.data.metadata import Metadata
@@ -16,6 +15,7 @@ from gpu_dr.data.source import ArraySource
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.stored.state_check import Numbers, check_metadata, check_state, require
+from gpu_dr.models import Model
 from gpu_dr.ops.snapshots.spurious import check_outliers
 from gpu_dr.regimes.engine import METHODS, Engine
 from gpu_dr.regimes.library import (
@@ -66,7 +66,7 @@ _BY_CHANCE = 0.05  # of known queries are called unknown
 _FEW_SAMPLES = 1000  # in all queries of a call
 
 
-class RegimeClassifier:
+class RegimeClassifier(Model):
     """A library of flow regimes, learned from dense records and queried with sparse samples.
 
     Args:
@@ -183,9 +183,8 @@ class RegimeClassifier:
         check_n_modes(self.n_modes)
         Drift(self.frequency_drift, self.gain_drift, self.offset_drift or 0, self.zero_drift or 0)
 
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "runs_"):
-            raise InputError("This RegimeClassifier is not fitted. Call fit first.")
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "runs_")
 
     @property
     def labels_(self) -> list[Any]:
@@ -234,7 +233,9 @@ class RegimeClassifier:
         answers = engine.answer(batch, as_noise(self._believed(noise), len(batch[2])))
         _report(found := answers.found, answers.only_noisy)
         if is_on_gpu(values):
-            moved = {n: beside(values, getattr(found, n)) for n in ("scores", "known", "noise")}
+            moved = {
+                n: to_device_of(values, getattr(found, n)) for n in ("scores", "known", "noise")
+            }
             found = replace(found, **moved)
         if columns[2].ndim == 2:
             return found
@@ -290,9 +291,9 @@ class RegimeClassifier:
             warn(f"No regime explains {which}. The reconstruction is that of the nearest one.")
         shaped = results.reshape(-1, *at.shape[columns[2].ndim == 1 :], *self.snapshot_shape_)
         return (
-            tuple(beside(values, each) for each in shaped)
+            tuple(to_device_of(values, each) for each in shaped)
             if return_std
-            else beside(values, shaped[0])
+            else to_device_of(values, shaped[0])
         )
 
     def explained_share(self, std: Any, label: Any) -> np.ndarray:
@@ -348,12 +349,8 @@ class RegimeClassifier:
         self._check_fitted()
         return list(map(str, map(self._sensors().name, indices)))
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the library to an HDF5 file, which `load_model` opens."""
-        from gpu_dr.io.stored.model_file import write_model
-
-        self._check_fitted()
-        state = {
+    def _state(self) -> dict[str, Any]:
+        return {
             "runs": [state_of(run) for run in self.runs_],
             "settings": {name: getattr(self, name) for name in _SETTINGS},
             "method": self.method_,
@@ -366,11 +363,9 @@ class RegimeClassifier:
             "units": vars(self._units),
             "default_noise": self._default_noise,
         }
-        write_model(path, "RegimeClassifier", state, overwrite=overwrite)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        """The library that `save` stored. Raises `ValueError` for anything else."""
         if "calibration" not in state:  # version 1, which goes on answering as it did
             settings = {"outliers": "keep", "zero_drift": 0.0} | state["settings"]
             added = {"calibration": asdict(Calibration()), "units": vars(Units())}

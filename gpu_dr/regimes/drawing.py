@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend.arrays import Array, to_device_of, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.data.passes import Part, map_reduce
 from gpu_dr.errors import InputError
@@ -100,8 +100,8 @@ def draw_queries(
 
 def _pick(frames: np.ndarray, points: np.ndarray, block: Array, part: Part) -> tuple[slice, Array]:
     inside = slice(*np.searchsorted(frames, [part.frames.start, part.frames.stop]))
-    rows = beside(block, frames[inside] - part.frames.start)
-    return inside, to_host(block[rows, beside(block, points[inside])])
+    rows = to_device_of(block, frames[inside] - part.frames.start)
+    return inside, to_host(block[rows, to_device_of(block, points[inside])])
 
 
 def _read_samples(
@@ -114,5 +114,5 @@ def _read_samples(
 
     pick = functools.partial(_pick, frames[order], points[order])
     parts = frame_blocks(record.stack, device)
-    map_reduce("draw queries", pick, record.stack.read, parts, device, collect)
+    map_reduce("draw queries", pick, record.stack, parts, device, collect)
     return values

@@ -22,8 +22,6 @@ from gpu_dr.regimes.verdict import Calibration, Classification, Drift, Forecast,
 METHODS = ("phase", "gaussian", "lasso")
 _SAMPLES_AT_ONCE = 2**18
 _BYTES_PER_SAMPLE, _BYTES_A_SAMPLE_AND_RUN = 300, 100  # while queries are checked and sorted
-_CPU_BYTES = 2**24  # for each thread, to stay near the cache
-_GPU_BYTES = 2**30
 
 type _Job = tuple[np.ndarray, int, int]  # rows, their greatest length, and their difficulty
 
@@ -142,8 +140,7 @@ class Engine:
         difficulties = self._likelihood.difficulty(-2 * samples.times[:, 0])
         groups = 64 * difficulties + np.log2(counts).astype(int)
         threads = 1 if self.device.is_gpu or len(counts) == 1 else thread_count()
-        preferred = _GPU_BYTES if self.device.is_gpu else _CPU_BYTES
-        budget = min(preferred, self.device.spare // (2 * threads))
+        budget = min(self.device.sizes.query_bytes, self.device.spare // (2 * threads))
         for group in set(groups.tolist()):
             rows = np.flatnonzero(groups == group)
             length, difficulty = int(counts[rows].max()), int(difficulties[rows[0]])

@@ -2,18 +2,17 @@
 
 import functools
 import math
-import numbers
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.data.passes import Part, blocks_in_flight, frame_parts, map_reduce
 from gpu_dr.data.stack import Stack
-from gpu_dr.errors import GpuDrWarning, InputError, RankError, warn
+from gpu_dr.errors import GpuDrWarning, InputError, RankError, is_whole, warn
 from gpu_dr.ops.snapshots.gaps import bridged
 from gpu_dr.regimes.broadband import Broadband, learn_broadband
 from gpu_dr.regimes.records import Record
@@ -83,7 +82,7 @@ class Run:
 
 
 def check_n_modes(n_modes: Any) -> None:
-    is_count = isinstance(n_modes, numbers.Integral) and int(n_modes) >= 1
+    is_count = is_whole(n_modes)
     if not (is_count or n_modes == "auto" or (isinstance(n_modes, float) and 0 < n_modes < 1)):
         raise InputError(
             f'n_modes must be a count, a share of the energy below 1, or "auto", not {n_modes!r}.'
@@ -201,7 +200,7 @@ def frame_blocks(stack: Stack, device: Device) -> list[Part]:
 
 def _moments(reference: np.ndarray, block: Array, _: Part) -> np.ndarray:
     xp = array_module(block)
-    shifted = block - beside(block, reference)
+    shifted = block - to_device_of(block, reference)
     valid = xp.isfinite(shifted)
     shifted = xp.where(valid, shifted, 0.0)
     return to_host(xp.stack([valid.sum(0), shifted.sum(0), (shifted * shifted).sum(0)]))
@@ -219,7 +218,7 @@ def mean_and_variance(stack: Stack, device: Device) -> tuple[np.ndarray, np.ndar
         map_reduce(
             "variance",
             functools.partial(_moments, reference),
-            stack.read,
+            stack,
             frame_blocks(stack, device),
             device,
             add,

@@ -1,12 +1,11 @@
 """Where to put a few sensors."""
 
-import numbers
 from typing import Any
 
 import numpy as np
 
 from gpu_dr.backend.device import Device
-from gpu_dr.errors import InputError
+from gpu_dr.errors import InputError, is_whole
 from gpu_dr.regimes.library import Run, usable_points
 
 _NOISE = 0.05  # of the typical signal; also what orders the sensors beyond the library's rank
@@ -21,7 +20,7 @@ def propose_sensors(runs: list[Run], count: int, device: Device, allowed: Any = 
     usable = np.flatnonzero(usable_points(runs) & allowed)
     if not len(usable):
         raise InputError("The region holds no valid point. Give x_min, x_max, y_min, y_max.")
-    if not (isinstance(count, numbers.Integral) and 1 <= count <= len(usable)):
+    if not is_whole(count) or count > len(usable):
         raise InputError(f"Ask for 1 to {len(usable)} sensors, not {count!r}.")
     n_rows = sum(len(run.modes) + 1 for run in runs)
     device.require(16 * n_rows * len(usable), "Placing sensors", "keep fewer modes or points")

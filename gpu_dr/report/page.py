@@ -14,14 +14,14 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gpu_dr.io.output import whole_file, whole_folder
+from gpu_dr.io.output import atomic_folder, atomic_write
 from gpu_dr.io.tables.csv_output import write_csv
 
 
 def save_figure(
     figure: Figure, path: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()
 ) -> None:
-    with whole_file(path, overwrite=overwrite, inputs=inputs) as partial:
+    with atomic_write(path, overwrite=overwrite, inputs=inputs) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=120)
 
 
@@ -162,7 +162,7 @@ def report_folder(
     path: str | os.PathLike[str], *, overwrite: bool = False, inputs: Iterable[Path] = ()
 ) -> AbstractContextManager[Path]:
     """Refuses at once to replace a report; what is written inside arrives whole or not at all."""
-    return whole_folder(path, [PAGE_NAME], overwrite=overwrite, inputs=inputs)
+    return atomic_folder(path, [PAGE_NAME], overwrite=overwrite, inputs=inputs)
 
 
 def _tag(name: str, text: str, kind: str = "") -> str:

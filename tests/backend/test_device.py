@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gpu_dr.backend import cuda, memory
-from gpu_dr.backend.arrays import array_module, beside, is_on_gpu, to_host, working_dtype
+from gpu_dr.backend.arrays import array_module, is_on_gpu, to_device_of, to_host, working_dtype
 from gpu_dr.backend.device import select_device
 from gpu_dr.errors import DeviceError, InputError, MemoryLimitError
 
@@ -99,9 +99,9 @@ def test_bytes_are_shown_in_the_nearest_unit():
 def test_arrays_move_only_when_they_must(device):
     chosen, host = select_device(device), np.arange(3.0)
     placed = chosen.put(host)
-    assert is_on_gpu(placed) == chosen.is_gpu == is_on_gpu(beside(placed, [1, 2]))
+    assert is_on_gpu(placed) == chosen.is_gpu == is_on_gpu(to_device_of(placed, [1, 2]))
     assert chosen.put(placed) is placed and array_module(placed) is chosen.xp
-    assert to_host(placed).tolist() == beside(host, placed).tolist() == [0, 1, 2]
+    assert to_host(placed).tolist() == to_device_of(host, placed).tolist() == [0, 1, 2]
 
 
 def test_the_working_type_holds_every_value():

@@ -1,5 +1,6 @@
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,12 +15,16 @@ from tests.cuda.gpu import pool_of
 DATA = np.random.default_rng(0).integers(0, 4096, (61, 1000)).astype(np.uint16)
 
 
+def reading(read):
+    return SimpleNamespace(read=read, cluster=None)
+
+
 def copy_of(data, parts, device="cuda", function=lambda block, part: block, read=None):
     """What a pass delivers, put together again, and the parts that it came in."""
     results = []
     read = read or (lambda frames, points: data[frames, points])
     collect = lambda part, result: results.append((part, to_host(result)))  # noqa: E731
-    map_reduce("copy", function, read, parts, select_device(device), collect)
+    map_reduce("copy", function, reading(read), parts, select_device(device), collect)
     whole = np.zeros(data.shape, results[0][1].dtype)
     for part, result in results:
         whole[part.frames, part.points] += result
@@ -62,7 +67,7 @@ def test_an_error_stops_the_pass_and_its_threads(device, culprit):
         map_reduce(
             "fail",
             lambda _, part: step("function", part.frames),
-            lambda frames, _: step("read", frames),
+            reading(lambda frames, _: step("read", frames)),
             frame_parts(*DATA.shape, 1),
             select_device(device),
             lambda part, _: step("collect", part.frames),
@@ -85,7 +90,7 @@ def test_uploads_reuse_pinned_buffers_and_never_stall_the_gpu(gpu, simulated, mo
     parts = frame_parts(*DATA.shape, 2)
     read = lambda *key: DATA[key]  # noqa: E731
     add = lambda _, sums: total.__iadd__(sums)  # noqa: E731
-    map_reduce("sum", column_sums, read, parts, select_device("cuda"), add)
+    map_reduce("sum", column_sums, reading(read), parts, select_device("cuda"), add)
     assert simulated.counts["waits"] == simulated.counts["downloads"] == 0
     assert simulated.counts["uploads"] == len(parts)
     assert simulated.counts["pinned_upload_bytes"] == DATA.nbytes

@@ -78,7 +78,7 @@ def test_a_process_that_is_sent_the_result_often_fits_each_stretch_once(small, m
 @pytest.mark.parametrize(("method", "window"), [("robust", 65), ("pod", 65), ("mean", None)])
 def test_reads_grow_with_the_frames_and_memory_does_not(monkeypatch, method, window):
     monkeypatch.setenv("GPU_DR_THREADS", "1")
-    monkeypatch.setattr(twins, "twin", lambda *_: None)  # loading numba would count
+    monkeypatch.setattr(twins, "twin", lambda *_, **__: None)  # loading numba would count
     images, peaks = np.random.default_rng(0).normal(90, 1, (520, 24, 24)), []
     for n_frames in (8, 130, 520):  # the first loads the code
         counts = []

@@ -4,7 +4,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpu_dr as dr
-from gpu_dr.backend import twins
 from gpu_dr.backend.arrays import is_on_gpu, to_host
 from gpu_dr.datasets.particles import background_error
 
@@ -38,7 +37,7 @@ def test_pod_is_the_truncated_svd_of_the_uncentred_frames(small, device, offset)
 @pytest.mark.parametrize("method", ["pod", "kpca", "isomap", "lle"])
 def test_large_8_bit_recordings_take_a_shorter_way_to_the_same(small, monkeypatch, method):
     expected = light_of(small.images, method, 3)
-    monkeypatch.setitem(twins._seconds_lost, "ops.products.byte_gram", 1.0)
+    monkeypatch.setattr("gpu_dr.backend.tuning.WORTH_A_TWIN", 0)
     assert_allclose(light_of(small.images, method, 3), expected, atol=0.02)
 
 

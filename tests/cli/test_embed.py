@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gpu_dr as dr
-from gpu_dr.methods.catalogue import method_named
+from gpu_dr.models import method_named
 from tests.methods.cases import assert_close, sheet
 
 

@@ -7,15 +7,15 @@ import pytest
 
 from gpu_dr.errors import InputError, OutputError
 from gpu_dr.io.hdf5_frame import hdf5_frame, reserve
-from gpu_dr.io.output import check_disk_space, whole_file, whole_folder
+from gpu_dr.io.output import atomic_folder, atomic_write, check_disk_space
 
 
 def test_a_second_writer_is_turned_away_at_once(tmp_path):
-    with whole_file(tmp_path / "a.csv", overwrite=True) as partial:
+    with atomic_write(tmp_path / "a.csv", overwrite=True) as partial:
         partial.write_text("first")
         with pytest.raises(OutputError, match="Another run"):
-            whole_file(tmp_path / "a.csv", overwrite=True).__enter__()
-        with whole_file(tmp_path / "b.csv") as other:
+            atomic_write(tmp_path / "a.csv", overwrite=True).__enter__()
+        with atomic_write(tmp_path / "b.csv") as other:
             other.write_text("second")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
         "a.csv": "first",
@@ -24,7 +24,7 @@ def test_a_second_writer_is_turned_away_at_once(tmp_path):
 
 
 def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
-    with pytest.raises(OutputError, match="exists"), whole_file(tmp_path / "a.csv") as partial:
+    with pytest.raises(OutputError, match="exists"), atomic_write(tmp_path / "a.csv") as partial:
         partial.write_text("ours")
         (tmp_path / "a.csv").write_text("theirs")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["theirs"]
@@ -35,7 +35,7 @@ def test_nothing_is_written_from_an_input_that_changed(tmp_path, also_fails):
     (source := tmp_path / "in.txt").write_text("1")
     with (
         pytest.raises(InputError, match="in.txt was changed"),
-        whole_folder(tmp_path / "out", ["a.csv"], inputs=[source]) as staged,
+        atomic_folder(tmp_path / "out", ["a.csv"], inputs=[source]) as staged,
     ):
         (staged / "a.csv").write_text("a")
         source.write_text("1 2")
@@ -46,7 +46,7 @@ def test_nothing_is_written_from_an_input_that_changed(tmp_path, also_fails):
 
 def test_what_a_killed_run_left_counts_as_room(tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100))
-    with whole_file(tmp_path / "a.npy") as partial:
+    with atomic_write(tmp_path / "a.npy") as partial:
         partial.write_bytes(bytes(900))
         check_disk_space(tmp_path / "a.npy", 1000)
         with pytest.raises(OutputError, match="Make room"):
@@ -56,7 +56,7 @@ def test_what_a_killed_run_left_counts_as_room(tmp_path, monkeypatch):
 def test_a_durable_file_reaches_the_disk_before_it_gets_its_name(tmp_path, monkeypatch):
     named = []
     monkeypatch.setattr(os, "fsync", lambda _: named.append((tmp_path / "a.h5").exists()))
-    with whole_file(tmp_path / "a.h5", durable=True) as partial:
+    with atomic_write(tmp_path / "a.h5", durable=True) as partial:
         partial.write_text("a")
     assert named[:1] == [False]
 

@@ -30,7 +30,7 @@ SERIES = {"embedding": np.arange(12.0).reshape(6, 2), "eigenvalues": np.array([3
 
 
 def reopened(path, variable=None):
-    return load(path, variable=variable)
+    return load(path, variable=None if path.suffix == ".dat" else variable)
 
 
 @pytest.mark.filterwarnings("error")
@@ -117,7 +117,7 @@ def test_outputs_spare_inputs_and_other_files(tmp_path):
         write_stack(stack[:1], path)
     with pytest.raises(OutputError, match="input"):
         write_stack(load(path)[:1], path, overwrite=True)
-    with pytest.raises(OutputError, match=r"\.h5, \.hdf5, \.mat, \.dat"):
+    with pytest.raises(OutputError, match=r"\.h5, \.mat, \.dat"):
         export_results(tmp_path / "a.xlsx", GRID, fields={}, series=SERIES)
     assert len(load(path)) == 4
 

@@ -261,7 +261,8 @@ def test_ctrl_c_ends_a_command_inside_the_library():
     with h5py.File("a.h5", "w") as file:
         file["u"] = np.ones((3, 4))
     script = (
-        "import ctypes, gpu_dr.io.readers.containers.hdf5 as reader; from gpu_dr.cli.main import main\n"
+        "import ctypes, gpu_dr.io.readers.containers.hdf5 as reader\n"
+        "from gpu_dr.cli.main import main\n"
         "reader.datasets = lambda _: print(flush=True) or ctypes.PyDLL(None).pause()\n"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # in any shell
         "main()"

@@ -47,8 +47,8 @@ def test_fit_and_encode_agree(method, n, dtype, tolerance, device):
 
 @pytest.mark.parametrize("method", ["Isomap", "LLE"])
 def test_the_search_by_bounds_agrees(method, device, monkeypatch):
-    monkeypatch.setattr("gpu_dr.ops.neighbours.candidates._ALWAYS_GRAM", 0)
-    monkeypatch.setattr("gpu_dr.ops.neighbours.candidates._COST_TO_SELECT", 1e6)
+    monkeypatch.setattr("gpu_dr.backend.tuning.ALWAYS_GRAM", 0)
+    monkeypatch.setattr("gpu_dr.backend.tuning.TO_SELECT", 1e6)
     x, new = sheet(260, (300,)), sheet(9, (300,), seed=1)
     theirs, embedding, _ = peer(method, x)
     ours = make(method, 3, device=device).fit(x)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import gpu_dr as dr
+from gpu_dr.backend import tuning
 from gpu_dr.errors import RankError
-from gpu_dr.ops.eigen import principal
 from tests.methods.cases import assert_close, flat, sheet, signs_between
 
 
@@ -142,7 +142,7 @@ def with_all_modes(make_model, x, k):
 @pytest.mark.parametrize("seed", range(20))
 def test_every_mode_that_is_returned_is_one_of_the_svd(seed, route, device, monkeypatch):
     if route == "iteration":
-        monkeypatch.setattr(principal, "_BREAK_EVEN_IN_MEMORY", 0)
+        monkeypatch.setattr(tuning, "BREAK_EVEN_IN_MEMORY", 0)
     random = np.random.default_rng(seed)
     x, center = hard_spectrum(random), seed % 4 != 0
     weights = random.uniform(0.2, 3, x.shape[1]) if seed % 3 == 0 else None

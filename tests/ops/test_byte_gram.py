@@ -15,7 +15,7 @@ from gpu_dr.ops.snapshots.view import Snapshots
 @pytest.mark.parametrize("about_zero", [False, True])
 def test_every_product_is_exact(shape, memory_limit, about_zero, monkeypatch):
     monkeypatch.setattr(
-        twins, "twin", lambda name, _: importlib.import_module(f"gpu_dr.{name}_cpu")
+        twins, "twin", lambda name, *_, **__: importlib.import_module(f"gpu_dr.{name}_cpu")
     )
     rows = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     rows[0] = 255  # the longest row's sum passes 2**31

@@ -5,26 +5,8 @@ import pytest
 from scipy.optimize import linprog
 from sklearn.linear_model import lars_path
 
-from gpu_dr.backend import jit
 from gpu_dr.errors import InputError, MemoryLimitError
-from gpu_dr.ops.batched_lasso import solve_cpu as cpu_lasso
 from gpu_dr.ops.batched_lasso.solve import lasso
-
-
-@pytest.fixture(autouse=True)
-def compiled_at_once(monkeypatch):
-    monkeypatch.setattr(jit, "PATIENCE", -1)
-
-
-@pytest.fixture(params=["cpu", "uncompiled", pytest.param("cuda", marks=pytest.mark.cuda)])
-def device(request, monkeypatch):
-    """Also the CPU search as plain Python, which serves short jobs before it is compiled."""
-    if request.param == "cuda":
-        request.getfixturevalue("gpu")
-    if request.param == "uncompiled":
-        plain = np.errstate(all="ignore")(cpu_lasso.solve_problems)
-        monkeypatch.setattr(cpu_lasso, "_solver", lambda _, *arguments: plain(*arguments))
-    return "cuda" if request.param == "cuda" else "cpu"
 
 
 def problems(n, m, p, shared=False, dtype=float, seed=0):

@@ -7,9 +7,9 @@ from scipy.sparse.csgraph import laplacian
 from scipy.spatial.distance import cdist
 
 import gpu_dr as dr
+from gpu_dr.backend import tuning
 from gpu_dr.backend.device import select_device
 from gpu_dr.ops.eigen.smallest import smallest_singular_pairs
-from gpu_dr.ops.neighbours import candidates
 
 pytestmark = pytest.mark.filterwarnings("ignore:Snapshot")
 both_precisions = pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-4), ("f8", 1e-9)])
@@ -59,12 +59,12 @@ def test_distances_and_kernel(kind, dtype, tolerance, device):
 @pytest.mark.parametrize("route", ["gram", "bounds", "blocks"])
 def test_knn_in_float32_is_that_of_float64(kind, route, device, monkeypatch):
     if route != "gram":
-        monkeypatch.setattr(candidates, "_ALWAYS_GRAM", 0)
-        monkeypatch.setattr(candidates, "_COST_TO_SELECT", 1e6)
+        monkeypatch.setattr(tuning, "ALWAYS_GRAM", 0)
+        monkeypatch.setattr(tuning, "TO_SELECT", 1e6)
     if route == "bounds":
-        monkeypatch.setattr(candidates, "_COST_OF_CANDIDATE", -40 * candidates._COST_OF_EXACT_TERM)
+        monkeypatch.setattr(tuning, "CANDIDATE", -40 * tuning.EXACT_TERM)
     if route == "blocks":
-        monkeypatch.setattr(candidates, "_COST_OF_CANDIDATE", 1e12)
+        monkeypatch.setattr(tuning, "CANDIDATE", 1e12)
     x = cloud(kind).astype("f4")
     expected = cdist(x, x)
     np.fill_diagonal(expected, np.inf)

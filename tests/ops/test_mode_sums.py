@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import select_device
 from gpu_dr.background import mode_sums
@@ -16,7 +19,7 @@ def put(request, monkeypatch):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
         return select_device("cuda").put
-    monkeypatch.setattr(mode_sums, "_CPU_TILE", 1000)
+    monkeypatch.setattr(tuning, "ON_CPU", replace(tuning.ON_CPU, image_pixels=1000))
     if request.param == "compiled":
         monkeypatch.setattr(mode_sums, "_PIXELS_WORTH_COMPILING", 0)
     return np.asarray

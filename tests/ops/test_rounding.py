@@ -94,7 +94,7 @@ def test_crowded_neighbours_are_exact(device, search, n, p):
     x, further = np.split(near_ties(n + 20, p), [n])
     points = prepared(x, device)
     if search == "projections":
-        points.cache["search"] = candidates._best_projections(points, 5, np.inf)
+        points.kept(candidates.SearchNotes).search = candidates._best_projections(points, 5, np.inf)
     assert_nearest(nearest_neighbours(points, 5), x, x, 5, True)
     points.release_gram()
     found = nearest_neighbours(points, 5, beside_points(further, points))

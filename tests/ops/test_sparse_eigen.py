@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.manifold._locally_linear import barycenter_kneighbors_graph
 
-from gpu_dr.backend import twins
+from gpu_dr.backend import tuning, twins
 from gpu_dr.backend.device import select_device
 from gpu_dr.ops.eigen import smallest, sparse_factors
 
@@ -34,12 +34,12 @@ def way(request, monkeypatch):
     monkeypatch.setattr(
         twins,
         "twin",
-        lambda name, *_: name == allowed and importlib.import_module(f"gpu_dr.{name}_cpu"),
+        lambda name, *_, **__: name == allowed and importlib.import_module(f"gpu_dr.{name}_cpu"),
     )
     monkeypatch.setattr(smallest, "fill_of", lambda _: 2 if request.param == "dense" else 1)
-    monkeypatch.setattr(smallest, "_SECONDS_TO_FACTOR", 1e-9)
+    monkeypatch.setattr(tuning, "TO_FACTOR", 1e-9)
     worth = 0 if request.param == "SciPy's filter" else np.inf
-    monkeypatch.setattr(smallest, "_SECONDS_WORTH_A_TRY", worth)
+    monkeypatch.setattr(tuning, "WORTH_FILTERING", worth)
     return request.param
 
 

@@ -12,6 +12,7 @@ from gpu_dr.backend.profiling_table import Limits, StageRow
 from gpu_dr.backend.stages import stage
 from gpu_dr.data.passes import frame_parts, map_reduce
 from gpu_dr.errors import InputError, OutputError
+from gpu_dr.io.arrays import as_stack
 from gpu_dr.profiling.limits import machine_limits
 from gpu_dr.profiling.profile import profile
 from gpu_dr.profiling.timeline import timing_stages
@@ -21,8 +22,7 @@ DATA = np.ones((40, 1000), np.uint16)
 
 def a_pass(device):
     parts = frame_parts(*DATA.shape, step=10)
-    read = lambda frames, points: DATA[frames, points]  # noqa: E731
-    map_reduce("pass", lambda block, _: block.max(), read, parts, device, lambda *_: None)
+    map_reduce("pass", lambda block, _: block.max(), as_stack(DATA), parts, device, lambda *_: None)
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ import gpu_dr as dr
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.threads import map_parallel
 from gpu_dr.data import scratch
-from gpu_dr.data.planner import stage_for_passes
+from gpu_dr.data.planner import cache_for_passes
 from gpu_dr.errors import MemoryLimitError
 from gpu_dr.io.raw import RawSource
 from gpu_dr.ops.eigen.sparse_factors import factors_fit
@@ -132,7 +132,7 @@ def test_scratch_has_no_name_that_a_killed_run_could_leave(record, tmp_path, mon
     x, path = record
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     stack = dr.Stack(WholeFramesOnly(path, 0, x.shape, x.dtype))
-    staged = stage_for_passes(stack, select_device("cpu", x.nbytes / 10))
+    staged = cache_for_passes(stack, select_device("cpu", x.nbytes / 10))
     assert isinstance(staged.source, scratch.ScratchSource)
     if sys.platform != "win32":  # there it has a name, and is deleted when its handle closes
         assert not list(tmp_path.iterdir())

@@ -3,7 +3,7 @@ import pytest
 
 import gpu_dr as dr
 from gpu_dr.io.stored.model_file import VERSION, read_model
-from gpu_dr.models import KINDS
+from gpu_dr.models import model_class
 from tests.stored import samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
@@ -19,4 +19,4 @@ def test_a_stored_model_gives_what_it_gave(path):
 
 def test_each_kind_of_model_is_stored_in_the_newest_version():
     newest = [path for path in FILES if path.parent.name == f"model_version_{VERSION}"]
-    assert {read_model(path)[0] for path in newest} == set(KINDS)
+    assert {read_model(path)[0] for path in newest} == set(filter(model_class, dr.__all__))

@@ -26,12 +26,12 @@ def embed_a_wake(
         return
     from gpu_dr.cli.embedding_folder import embed_to_folder
     from gpu_dr.datasets.wake import transient_wake
-    from gpu_dr.methods.catalogue import METHODS, method_named
     from gpu_dr.methods.metrics import reconstruction_error
+    from gpu_dr.models import method_named, methods_of
 
     wake = transient_wake(_SNAPSHOTS)
     print("A generated wake, slowing from 12 to 8 m/s.")
-    for name in METHODS:
+    for name in methods_of("embed"):
         print()
         model = method_named(name)()
         model.set_params(n_components=3, device=device, memory_limit=memory_limit)

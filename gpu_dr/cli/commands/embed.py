@@ -57,7 +57,7 @@ def command(
 ) -> None:
     """Find a few coordinates for each snapshot, and write them as embedding.csv."""
     from gpu_dr.cli.embedding_folder import embed_to_folder
-    from gpu_dr.methods.catalogue import method_named
+    from gpu_dr.models import method_named
 
     model = method_named(method)()
     settings = {

@@ -227,7 +227,7 @@ def evaluate(
     """Learn from the start of each record, query the rest, and draw the accuracy."""
     from gpu_dr.cli import regime_files as files
     from gpu_dr.cli.regime_text import describe_evaluation
-    from gpu_dr.io.output import whole_folder
+    from gpu_dr.io.output import atomic_folder
     from gpu_dr.regimes.evaluation import evaluate_regimes
     from gpu_dr.regimes.figures import EVALUATION_FILES, write_evaluation
 
@@ -235,7 +235,7 @@ def evaluate(
         records, files.as_columns(time_column, label_column, ignore), load
     )
     drifts = frequency_drift, gain_drift, offset_drift, zero_drift
-    with whole_folder(
+    with atomic_folder(
         output, EVALUATION_FILES, overwrite=overwrite, inputs=training.files
     ) as staged:
         result = evaluate_regimes(

@@ -15,10 +15,10 @@ def command(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Tell a cylinder's Reynolds number from a few pressure readings, and forecast its flow."""
-    from gpu_dr.io.output import whole_folder
+    from gpu_dr.io.output import atomic_folder
     from gpu_dr.regimes.figures import EVALUATION_FILES
 
-    with whole_folder(output, [*_FILES, *EVALUATION_FILES], overwrite=overwrite) as staged:
+    with atomic_folder(output, [*_FILES, *EVALUATION_FILES], overwrite=overwrite) as staged:
         _run(staged, device, memory_limit)
     library, table = (output / name for name in _FILES[:2])
     print(f"Wrote {output}. Try: gpu-dr regimes classify {library} {table} --noise {_NOISE}")

@@ -16,7 +16,7 @@ from gpu_dr.backend.stages import stage
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
-from gpu_dr.io.output import check_disk_space, whole_file
+from gpu_dr.io.output import atomic_write, check_disk_space
 from gpu_dr.io.raw import RawSource
 from gpu_dr.io.stored.own_file import (
     DTYPES,
@@ -53,7 +53,9 @@ def write_model(
     forms = {name: (array.shape, array.dtype) for name, array in arrays.items()}
     forms["checksums"] = (len(arrays),), np.dtype("<u8")
     with (
-        whole_file(path, overwrite=overwrite, inputs=[*inputs, *sources], durable=True) as partial,
+        atomic_write(
+            path, overwrite=overwrite, inputs=[*inputs, *sources], durable=True
+        ) as partial,
         open(partial, "wb") as file,
     ):
         *offsets, end = lay_out_own_file(file, "model", VERSION, forms)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gpu_dr.io.output import whole_file
+from gpu_dr.io.output import atomic_write
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -24,7 +24,7 @@ def write_csv(
     if rows is None:
         rows = zip(*columns or (), strict=True)
     with (
-        whole_file(path, overwrite=overwrite, inputs=inputs) as partial,
+        atomic_write(path, overwrite=overwrite, inputs=inputs) as partial,
         open(partial, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         plain, quoted = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_ALL)

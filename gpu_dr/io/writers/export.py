@@ -12,7 +12,7 @@ from gpu_dr.data.source import ArraySource
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, OutputError
 from gpu_dr.io.formats import WRITTEN, suffix_of, writer_for
-from gpu_dr.io.output import check_disk_space, check_output, whole_file
+from gpu_dr.io.output import atomic_write, check_disk_space, check_output
 from gpu_dr.io.writers.contents import Contents
 
 
@@ -52,5 +52,5 @@ def _write(
     writer = writer_for(path)
     check_output(path, overwrite=overwrite, inputs=inputs)
     check_disk_space(path, getattr(writer, "size_of", Contents.nbytes)(contents))
-    with whole_file(path, overwrite=overwrite, inputs=inputs) as partial:
+    with atomic_write(path, overwrite=overwrite, inputs=inputs) as partial:
         writer.write(contents, partial)

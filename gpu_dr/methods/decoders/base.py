@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from gpu_dr.backend.device import Device
-from gpu_dr.methods import checks
+from gpu_dr.errors import positive_number
 from gpu_dr.methods.decoders.validation import Validation
 from gpu_dr.ops.products.combine_rows import combine_rows
 
@@ -29,7 +29,7 @@ class Mixture:
 
 
 class Decoder(BaseEstimator, ABC):
-    """Sees only coordinates, and answers with how to mix the training snapshots."""
+    """The way back from coordinates: it says how to mix the training snapshots."""
 
     name: ClassVar[str]
     shares_: np.ndarray | None = None
@@ -39,7 +39,7 @@ class Decoder(BaseEstimator, ABC):
     def check(self) -> None:
         """Refuse settings that cannot work."""
         if self.max_gain is not None:
-            checks.positive_number("The decoder's max_gain", self.max_gain)
+            positive_number("The decoder's max_gain", self.max_gain)
 
     @abstractmethod
     def fit(self, z: np.ndarray, device: Device) -> Self: ...

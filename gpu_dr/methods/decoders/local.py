@@ -8,7 +8,7 @@ import numpy as np
 from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
-from gpu_dr.methods import checks
+from gpu_dr.errors import positive_number, whole_number
 from gpu_dr.methods.decoders import base
 from gpu_dr.methods.decoders.base import Decoder, Mixture
 from gpu_dr.methods.decoders.validation import Validation
@@ -27,8 +27,8 @@ class _LocalDecoder(Decoder):
 
     def check(self) -> None:
         if self.n_neighbors is not None:
-            checks.whole_number("The decoder's n_neighbors", self.n_neighbors)
-        checks.positive_number("The decoder's reg", self.reg)
+            whole_number("The decoder's n_neighbors", self.n_neighbors)
+        positive_number("The decoder's reg", self.reg)
         super().check()
 
     def neighbour_count(self, n: int, n_components: int) -> int:

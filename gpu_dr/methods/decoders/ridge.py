@@ -7,7 +7,7 @@ import scipy.linalg
 from scipy.spatial.distance import cdist
 
 from gpu_dr.backend.device import Device
-from gpu_dr.methods import checks
+from gpu_dr.errors import positive_number, whole_number
 from gpu_dr.methods.decoders import base
 from gpu_dr.methods.decoders.base import Decoder, Mixture
 from gpu_dr.methods.decoders.local import nearest_others
@@ -79,10 +79,10 @@ class KernelRidgeDecoder(_Regression):
 
     def check(self) -> None:
         super().check()
-        checks.whole_number("n_centers", self.n_centers)
+        whole_number("n_centers", self.n_centers)
         for name, value in (("gamma", self.gamma), ("alpha", self.alpha)):
             if value is not None:
-                checks.positive_number(f"The decoder's {name}", value)
+                positive_number(f"The decoder's {name}", value)
 
     def fit(self, z: np.ndarray, device: Device) -> Self:
         assert self.gamma is not None and self.alpha is not None, "validate() settles them"

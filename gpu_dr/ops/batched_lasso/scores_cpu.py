@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_dr.backend.jit import inlined
-from gpu_dr.ops.batched_lasso.row_products import (
+from gpu_dr.ops.batched_lasso.rows_cpu import (
     add_all_rows,
     add_rows,
     block_peak,

@@ -8,7 +8,7 @@ import numpy as np
 from gpu_dr.backend.jit import called, inlined
 from gpu_dr.ops.batched_lasso import rules as rules
 from gpu_dr.ops.batched_lasso import support_cpu as supports
-from gpu_dr.ops.batched_lasso.row_products import (
+from gpu_dr.ops.batched_lasso.rows_cpu import (
     WIDTH,
     clear,
     dot_row,

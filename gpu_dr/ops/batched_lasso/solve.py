@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host, working_dtype
+from gpu_dr.backend.arrays import (
+    Array,
+    array_module,
+    is_on_gpu,
+    to_device_of,
+    to_host,
+    working_dtype,
+)
 from gpu_dr.backend.device import Device, select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
@@ -148,4 +155,4 @@ def _solve(
     solve_batch(a, y, device.put(bounds), settings, found, device)
     if not at_home:
         for result, part in zip(results, found, strict=True):
-            result[...] = beside(result, part)
+            result[...] = to_device_of(result, part)

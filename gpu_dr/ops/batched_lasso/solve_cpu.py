@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.jit import CompiledLater
+from gpu_dr.backend.jit import compiled
 from gpu_dr.backend.threads import map_parallel, spans, thread_count
-from gpu_dr.ops.batched_lasso import row_lanes  # noqa: F401  (registers the compiled loops)
-from gpu_dr.ops.batched_lasso.row_products import WIDTH
+from gpu_dr.ops.batched_lasso.rows_cpu import WIDTH
 from gpu_dr.ops.batched_lasso.scores_cpu import Problem
 from gpu_dr.ops.batched_lasso.search_cpu import solve_problems
 from gpu_dr.ops.batched_lasso.support_cpu import Support
@@ -16,8 +15,7 @@ from gpu_dr.ops.batched_lasso.support_cpu import Support
 _CACHE_LINE = 64
 _CHUNK_ENTRIES = 2**17  # of targets and first scores at a time
 _WORTH_A_THREAD = 25_000  # rows and columns, summed over the problems
-_PLAIN_SECONDS = 1.2e-4  # of the uncompiled search, for each column that a support can hold
-_solver = CompiledLater(solve_problems)
+_solver = compiled(_nrt=False)(solve_problems)
 
 
 def solve_batch(
@@ -62,8 +60,7 @@ def solve_batch(
             coef, *reports = (result[span] for result in results)
             outputs = *_by_precision(coef, (0, 0), writable=True), *reports
             inputs = dictionaries, targets, initial, bounds[span], settings
-            seconds_left = _PLAIN_SECONDS * min(m, p) * (n - span.start)
-            _solver(seconds_left, *inputs, problem, support, outputs)
+            _solver(*inputs, problem, support, outputs)
 
     map_parallel(run, range(threads))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_dr.backend.jit import inlined
-from gpu_dr.ops.batched_lasso.row_products import add_rows, add_to_row, clear, dot_row
+from gpu_dr.ops.batched_lasso.rows_cpu import add_rows, add_to_row, clear, dot_row
 from gpu_dr.ops.batched_lasso.rules import DEPENDENT
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend import twins
-from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu
+from gpu_dr.backend.arrays import Array, array_module, is_on_gpu, to_device_of
 from gpu_dr.backend.matrix_launch import launch_over_matrix
 from gpu_dr.backend.threads import spans
 
@@ -16,7 +16,8 @@ def gram_to_squared_distances(gram: Array, row_norms: Array, column_norms: Array
     """Overwrite inner products with squared distances. The norms are squared, in float64."""
     xp = array_module(gram)
     row_norms, column_norms = (
-        xp.ascontiguousarray(beside(gram, norms, np.float64)) for norms in (row_norms, column_norms)
+        xp.ascontiguousarray(to_device_of(gram, norms, np.float64))
+        for norms in (row_norms, column_norms)
     )
     if xp is not np:
         return _in_place_on_gpu("gram_to_distances", gram, row_norms, column_norms)

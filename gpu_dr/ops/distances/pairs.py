@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_dr.backend import twins
-from gpu_dr.backend.arrays import Array, array_module, beside
+from gpu_dr.backend.arrays import Array, array_module, to_device_of
 from gpu_dr.backend.launch import launch
 from gpu_dr.backend.threads import spans
 
@@ -18,7 +18,9 @@ def pair_squared_distances(queries: Array, points: Array, rows: Array, columns: 
     """
     xp = array_module(points)
     queries, points = xp.ascontiguousarray(queries), xp.ascontiguousarray(points)
-    rows, columns = (xp.ascontiguousarray(beside(points, i, np.int64)) for i in (rows, columns))
+    rows, columns = (
+        xp.ascontiguousarray(to_device_of(points, i, np.int64)) for i in (rows, columns)
+    )
     out, p = xp.zeros(len(rows), np.float64), points.shape[1]
     if xp is not np:
         threads = min(1024, 32 * (1 + p // (32 * _ENTRIES_A_THREAD)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend import rapids
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, to_host
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.planner import block_bytes
@@ -81,7 +81,7 @@ def pair_distances(points: Snapshots, rows: Array, columns: Array) -> Array:
 
     The pairs and the result are on the device.
     """
-    if "gram" not in points.cache:
+    if not points.has_gram:
         return exact_distances(points, points, rows, columns)
     norms = points.device.put(points.norms)
     norms = norms[rows] + norms[columns]
@@ -118,7 +118,7 @@ def exact_distances(queries: Snapshots, points: Snapshots, rows: Array, columns:
             squared = pair_squared_distances(left, right, device.put(rows), device.put(columns))
     else:
         squared = streamed_distances(queries, points, to_host(rows), to_host(columns))
-    return beside(rows, squared)[repeat]
+    return to_device_of(rows, squared)[repeat]
 
 
 def is_wide(points: Snapshots) -> bool:
@@ -133,9 +133,9 @@ def product_blocks(
     device, wide = points.device, is_wide(points) and queries.stack.source.cheap_points
     room = block_bytes(device) if wide else device.spare // 8
     if points.stack.source.in_memory:
-        room = min(room, 2**32 if device.is_gpu else 2**28)
+        room = min(room, device.sizes.product_bytes)
     step = room // (8 * points.n if wide else 8 * (points.n + points.p))
-    if queries is points and "gram" in points.cache and len(rows) == points.n:
+    if queries is points and points.has_gram and len(rows) == points.n:
         yield slice(0, points.n), points.gram()
         return
     for span in spans(len(rows), step):

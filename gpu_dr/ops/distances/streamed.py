@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside, to_host
+from gpu_dr.backend import tuning
+from gpu_dr.backend.arrays import Array, to_device_of, to_host
 from gpu_dr.backend.threads import even_spans, spans
 from gpu_dr.data.passes import Part, map_reduce
-from gpu_dr.data.planner import WORKER_BLOCK_BYTES, block_bytes
+from gpu_dr.data.planner import block_bytes
 from gpu_dr.data.source import ChosenFrames
 from gpu_dr.data.stack import Stack
 from gpu_dr.ops.distances.pairs import pair_squared_distances
@@ -39,7 +40,9 @@ def streamed_distances(
         groups[start], used = _Group.of(pairs, rows[pairs], columns[pairs], asking)
         width = room // (len(used) + len(groups[start].queries or ()))
         if cluster is not None:
-            width = min(width, WORKER_BLOCK_BYTES // (4 * len(used)), -(-p // cluster.threads))
+            width = min(
+                width, tuning.WORKER_BLOCK_BYTES // (4 * len(used)), -(-p // cluster.threads)
+            )
         span = slice(start, start := start + len(used))
         parts += [Part(span, within, "points") for within in even_spans(p, width)]
         frames.append(used)
@@ -49,8 +52,8 @@ def streamed_distances(
         total[groups[part.frames.start].pairs] += to_host(squared)
 
     function = _PairsInBlock(replace(points.centring(), dtype=np.dtype(np.float64)), groups)
-    read = points.stack[np.concatenate(frames)].read
-    map_reduce("exact distances", function, read, parts, device, add, 3 * len(rows) * p)
+    chosen = points.stack[np.concatenate(frames)]
+    map_reduce("exact distances", function, chosen, parts, device, add, 3 * len(rows) * p)
     return total
 
 
@@ -84,6 +87,8 @@ class _PairsInBlock:
         group = self.groups[part.frames.start]
         left = right = self.centring(block, part.points)
         if group.queries is not None:
-            left = self.centring(beside(block, group.queries.read(points=part.points)), part.points)
-        rows, columns = beside(left, group.rows), beside(left, group.columns)
+            left = self.centring(
+                to_device_of(block, group.queries.read(points=part.points)), part.points
+            )
+        rows, columns = to_device_of(left, group.rows), to_device_of(left, group.columns)
         return pair_squared_distances(left, right, rows, columns)

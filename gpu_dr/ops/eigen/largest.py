@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import Array, array_module, is_on_gpu, to_host
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.stages import stage
+from gpu_dr.backend.stages import chose, stage
 from gpu_dr.backend.threads import map_parallel, single_threaded_blas, spans, thread_count
 from gpu_dr.errors import ConvergenceError
 from gpu_dr.ops.products.lower_bands import LowerBands
@@ -20,23 +21,22 @@ type Operator = Callable[[Array], Array]
 _LARGEST_DENSE_ON_GPU = 20_000
 _NARROW = 16
 _BYTES_A_BASIS_ENTRY, _BYTES_A_BLOCK_ENTRY = 20, 56  # a step makes several copies of its block
-_COST_OF_A_TEST = 20  # multiply-adds for each cube of the basis's size
 
 
 @dataclass(frozen=True)
 class Eigenpairs:
     """Falling values and their vectors as rows, in float64 on the host.
 
-    `following` estimates the next value, to tell whether the cut splits a tie.
+    `next_eigenvalue` estimates the next value, to tell whether the cut splits a tie.
     """
 
     values: np.ndarray
     vectors: np.ndarray
-    following: float = -np.inf
+    next_eigenvalue: float = -np.inf
 
     def first(self, k: int) -> "Eigenpairs":
-        following = self.values[k] if k < len(self.values) else self.following
-        return Eigenpairs(self.values[:k], self.vectors[:k], following)
+        next_eigenvalue = self.values[k] if k < len(self.values) else self.next_eigenvalue
+        return Eigenpairs(self.values[:k], self.vectors[:k], next_eigenvalue)
 
 
 def block_size(k: int) -> int:
@@ -88,6 +88,7 @@ def double_centre(matrix: Array) -> Array:
 
 def dense_eigenpairs(matrix: Array, k: int) -> Eigenpairs:
     n, wanted = len(matrix), min(k + 1, len(matrix))
+    chose("solver", "dense")
     with stage("dense eigenvectors"):
         if is_on_gpu(matrix) and 200 < n <= _LARGEST_DENSE_ON_GPU:
             values, vectors = array_module(matrix).linalg.eigh(matrix.astype(np.float64))
@@ -142,7 +143,7 @@ def krylov_eigenpairs(
     if whole > _NARROW and not (few_calls or device.is_gpu):
         steps = most_steps * whole // _NARROW
         pairs = _lanczos(operator, n, k, _NARROW, device, eps, steps, terms)
-        values, span = np.append(pairs.values, pairs.following), _NARROW - 1
+        values, span = np.append(pairs.values, pairs.next_eigenvalue), _NARROW - 1
         # A block sees no more copies of an eigenvalue than it has vectors.
         if (values[:-span] - values[span:] > 1e-4 * np.abs(values[span:])).all():
             return pairs
@@ -183,7 +184,7 @@ def _lanczos(
             outside = images[new] - overlaps @ basis[:size]
             untested_work += width * (terms + 12 * n * size)
             running.flops += 2 * width * terms if terms < np.inf else 0
-            early = size < fewest or untested_work < _COST_OF_A_TEST * size**3
+            early = size < fewest or untested_work < tuning.CONVERGENCE_TEST * size**3
             if early and size + width <= capacity:
                 scale = np.abs(projected[:size, :size]).max() or 1.0
                 block = _orthonormal(outside / scale, basis[:size], random)
@@ -200,6 +201,7 @@ def _lanczos(
                 )
                 if _row_norms(misfit / scale).max() > 10 * eps**0.5:
                     break
+                chose("solver", "block Lanczos")
                 return Eigenpairs(values[:k], to_host(vectors), values[k] if k < size else -np.inf)
             block = _orthonormal(outside[: n - size] / scale, basis[:size], random)
             if size + len(block) > capacity:

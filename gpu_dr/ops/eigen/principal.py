@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host
+from gpu_dr.backend import tuning
+from gpu_dr.backend.arrays import Array, array_module, is_on_gpu, to_device_of, to_host
+from gpu_dr.backend.stages import chose
 from gpu_dr.backend.threads import spans, thread_count
 from gpu_dr.errors import ConvergenceError
 from gpu_dr.ops.eigen.largest import (
@@ -21,9 +23,6 @@ from gpu_dr.ops.eigen.largest import (
 )
 from gpu_dr.ops.snapshots.view import Snapshots
 
-# Forming the matrix takes as long as iterating without it at about this many rows a vector.
-_BREAK_EVEN_IN_MEMORY, _BREAK_EVEN_ON_DISK_A_CORE = 80, 250
-_BREAK_EVEN_ON_GPU, _BREAK_EVEN_OVER_THE_LINK = 400, 2500
 _TRUSTED_IN_FLOAT32 = 2e-5
 _COPIES_OF_THE_MODES = 8
 # An eigenvalue, in roundings of the matrix: above 0, and with a vector that needs no refinement.
@@ -41,13 +40,13 @@ class PrincipalComponents:
     modes: np.ndarray
     mean: np.ndarray  # less the reference
     energy: float
-    following: float
+    next_eigenvalue: float
 
     def first(self, k: int) -> "PrincipalComponents":
         values = self.singular_values
-        following = values[k] ** 2 if k < len(values) else self.following
+        next_eigenvalue = values[k] ** 2 if k < len(values) else self.next_eigenvalue
         return PrincipalComponents(
-            values[:k], self.temporal[:k], self.modes[:k], self.mean, self.energy, following
+            values[:k], self.temporal[:k], self.modes[:k], self.mean, self.energy, next_eigenvalue
         )
 
 
@@ -56,19 +55,22 @@ class SecondMoments:
 
     def __init__(self, data: Snapshots, centre: bool) -> None:
         self.data, self.centre = data, centre
-        self.in_time = data.n <= data.p or "gram" in data.cache
+        self.in_time = data.n <= data.p or data.has_gram
         self.size = data.n if self.in_time else data.p
 
     def eigenpairs(self, k: int, keep: Callable[[np.ndarray], int] = len) -> Eigenpairs:
         """The first `keep(values)` of k, less those that rounding leaves unresolved."""
-        data, k = self.data, min(k, self.size)
+        return self.data.in_enough_precision(lambda: self._eigenpairs(min(k, self.size), keep))
+
+    def _eigenpairs(self, k: int, keep: Callable[[np.ndarray], int]) -> Eigenpairs:
+        data = self.data
         pairs = self._solve(k)
         pairs = pairs.first(keep(pairs.values))
         spread = float(data.norms.sum())
         # Rounding errors are independent, so in a large matrix they partly cancel.
         noise_scale = max(pairs.values[0], spread * min(1, 7 / self.size**0.5))
-        if pairs.values[-1] < _TRUSTED_IN_FLOAT32 * noise_scale and data.widen():
-            return self.eigenpairs(k, keep)
+        if pairs.values[-1] < _TRUSTED_IN_FLOAT32 * noise_scale:
+            data.ask_for_float64()
         rounding = np.finfo(np.float64).eps * max(spread, pairs.values[0])
         pairs = pairs.first(int((pairs.values > _VISIBLE * rounding).sum()))
         n_resolved = int((pairs.values > _RESOLVED * rounding).sum())
@@ -126,15 +128,15 @@ class SecondMoments:
         combined = data.combine(np.vstack([temporal, np.full(data.n, 1 / data.n)]))
         if _COPIES_OF_THE_MODES * combined.nbytes > data.device.spare:
             combined = to_host(combined)
-        data.cache.setdefault("mean", to_host(combined[-1]).astype(np.float64))
+        data.learn(mean=to_host(combined[-1]).astype(np.float64))
         if self.centre:
             return combined[:-1]
-        sums, reference = beside(combined, temporal.sum(axis=1)), data.space.reference
-        return combined[:-1] + sums[:, None] * beside(combined, reference)
+        sums, reference = to_device_of(combined, temporal.sum(axis=1)), data.space.reference
+        return combined[:-1] + sums[:, None] * to_device_of(combined, reference)
 
     def energy(self) -> float:
         data = self.data
-        if self.centre and "gram" in data.cache:
+        if self.centre and data.has_gram:
             return float(data.norms.sum() - float(data.gram().sum(dtype=np.float64)) / data.n)
         left, right = self._shift()
         return float(data.norms.sum() + data.n * (left * right).sum())
@@ -154,9 +156,12 @@ class SecondMoments:
                 temporal = temporal - temporal.mean(axis=1, keepdims=True)
             modes = self._combined(temporal)
             singular, turn, back = _decompose(row_products(modes, weights))
-            temporal, modes = turn @ temporal, to_host(beside(modes, back, modes.dtype) @ modes)
+            temporal, modes = (
+                turn @ temporal,
+                to_host(to_device_of(modes, back, modes.dtype) @ modes),
+            )
         return PrincipalComponents(
-            singular, temporal, modes, data.mean, self.energy(), pairs.following
+            singular, temporal, modes, data.mean, self.energy(), pairs.next_eigenvalue
         )
 
     def _solve(self, k: int) -> Eigenpairs:
@@ -164,18 +169,21 @@ class SecondMoments:
         itemsize = data.gram_dtype.itemsize if self.in_time else 8 * 6
         data.make_room(working := krylov_bytes(size, k, device))
         fits = itemsize * size * size <= (device.spare - working) / 2
-        if "gram" not in data.cache and not (fits and size <= self._break_even() * block_size(k)):
+        if not data.has_gram and not (fits and size <= self._break_even() * block_size(k)):
             data.check()
             operator = self._moved(data.gram_times if self.in_time else data.covariance_times)
             try:  # a flat spectrum takes so many passes that the matrix is cheaper after all
                 most_steps = max(16, size // (4 * block_size(k))) if fits else 1000
-                return krylov_eigenpairs(
+                pairs = krylov_eigenpairs(
                     operator, size, k, device, data.eps, most_steps, few_calls=True
                 )
+                chose("route", "passes over the snapshots")
+                return pairs
             except ConvergenceError:
                 if not fits:
                     raise
         matrix = data.gram() if self.in_time else data.covariance()
+        chose("route", "Gram matrix" if self.in_time else "covariance matrix")
         operator = self._moved(matrix_operator(matrix))
         dense_fits = 40 * size * size <= device.spare
         if not dense_is_faster(size, k) or (not dense_fits and 3 * block_size(k) < size):
@@ -187,11 +195,13 @@ class SecondMoments:
     def _break_even(self) -> float:
         data, source = self.data, self.data.stack.source
         if data.device.is_gpu:
-            rows = _BREAK_EVEN_ON_GPU if source.on_gpu else _BREAK_EVEN_OVER_THE_LINK
+            rows = tuning.BREAK_EVEN_ON_GPU if source.on_gpu else tuning.BREAK_EVEN_OVER_THE_LINK
             return rows / (data.cost_of_a_product if self.in_time else 1)
         if source.in_memory or data.stack.lazy() is not None:
-            return _BREAK_EVEN_IN_MEMORY
-        return min(_BREAK_EVEN_ON_DISK_A_CORE * thread_count(), _BREAK_EVEN_OVER_THE_LINK)
+            return tuning.BREAK_EVEN_IN_MEMORY
+        return min(
+            tuning.BREAK_EVEN_ON_DISK_A_CORE * thread_count(), tuning.BREAK_EVEN_OVER_THE_LINK
+        )
 
     def _moved(self, operator: Operator) -> Operator:
         """From moments about the reference to moments about the origin."""
@@ -225,7 +235,7 @@ def row_products(rows: Array, weights: np.ndarray | None) -> np.ndarray:
     total = array_module(rows).zeros((len(rows), len(rows)))
     for span in spans(rows.shape[1], 2**20 if is_on_gpu(rows) else 2**14):
         piece = rows[:, span].astype(np.float64, copy=False)
-        total += (piece if weights is None else piece * beside(rows, weights[span])) @ piece.T
+        total += (piece if weights is None else piece * to_device_of(rows, weights[span])) @ piece.T
     return to_host(total)
 
 

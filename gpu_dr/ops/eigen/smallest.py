@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from gpu_dr.backend import twins
+from gpu_dr.backend import tuning, twins
 from gpu_dr.backend.device import Device
-from gpu_dr.backend.stages import stage
+from gpu_dr.backend.stages import chose, stage
 from gpu_dr.backend.threads import map_parallel, single_threaded_blas
 from gpu_dr.errors import ConvergenceError
 from gpu_dr.ops.eigen.largest import (
@@ -55,9 +55,6 @@ class Damper:
 
 
 _EPS = float(np.finfo(np.float64).eps)
-_SECONDS_TO_FACTOR = 3e-11  # a dense matrix and iterate with it, over n³
-_SECONDS_A_TERM = 2e-10  # of a product with the square, for each entry and vector
-_SECONDS_WORTH_A_TRY = 0.5
 _HIGHEST_DEGREE = 300
 _MOST_STEPS = 500
 
@@ -70,7 +67,7 @@ def smallest_singular_pairs(matrix: sparse.csr_array, k: int, host: Device) -> E
         lifted = square + 2 * np.abs(square).sum(axis=1).max() / n
         return _refined(matrix, dense_eigenpairs(-lifted, min(k + 1, n - 1)).vectors).first(k)
     fill = fill_of(matrix)
-    if pairs := _by_filtering(matrix, k, min(fill, 1) * _SECONDS_TO_FACTOR * n**3, host):
+    if pairs := _by_filtering(matrix, k, min(fill, 1) * tuning.TO_FACTOR * n**3, host):
         return pairs
     try:
         pairs = _refined(matrix, _through_own_factors(matrix, k + 1, fill, host)).first(k)
@@ -84,6 +81,7 @@ def smallest_singular_pairs(matrix: sparse.csr_array, k: int, host: Device) -> E
 def _through_own_factors(matrix: sparse.csr_array, k: int, fill: float, host: Device) -> np.ndarray:
     """Iterate with the pseudo-inverse: solve a barely shifted matrix, less both null vectors."""
     n = matrix.shape[0]
+    chose("solver", "shift and invert")
     solve = solver(matrix + 1e-13 * sparse.eye_array(n), fill, host)
     left_null = solve(np.ones((1, n)), True)
     left_null /= np.linalg.norm(left_null)
@@ -99,6 +97,7 @@ def _through_shifted_square(matrix: sparse.csr_array, k: int, host: Device) -> E
     """Inverse subspace iteration. It is slower, but further null vectors cannot swamp it."""
     n = matrix.shape[0]
     square = sparse.csr_array(matrix.T @ matrix + 1e-12 * sparse.eye_array(n))
+    chose("solver", "inverse iteration")
     solve = solver(square, fill_of(square), host)
     block = np.random.default_rng(0).standard_normal((2 * block_size(k), n))
     earlier = np.full(k, np.inf)
@@ -120,14 +119,15 @@ def _by_filtering(
     Graphs in many dimensions have dense factors, but also the wide gaps that this needs.
     """
     compiled = seconds and twins.twin("ops.eigen.smallest", seconds, host)
-    if not (compiled or seconds > _SECONDS_WORTH_A_TRY):
+    if not (compiled or seconds > tuning.WORTH_FILTERING):
         return None
+    chose("solver", "Chebyshev filter")
     damp = Damper(matrix, compiled)
     n, random = matrix.shape[0], np.random.default_rng(0)
     square = LinearOperator((n, n), lambda x: matrix.T @ (matrix @ x), dtype=np.float64)
     top = 1.01 * eigsh(square, 1, v0=random.standard_normal(n), tol=1e-3)[0][0]
     width = -(-block_size(k + 1) // damp.lanes) * damp.lanes
-    most_products = seconds / (_SECONDS_A_TERM * matrix.nnz * width)
+    most_products = seconds / (tuning.SPARSE_TERM * matrix.nnz * width)
     block = random.standard_normal((width, n))
     with stage("eigenvectors") as running, single_threaded_blas():
         while True:

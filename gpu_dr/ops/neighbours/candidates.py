@@ -1,7 +1,10 @@
 """Cheap guesses at each snapshot's neighbours, from which the exact ones are picked."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.stages import stage
 from gpu_dr.ops.distances.snapshots import product_blocks
@@ -11,17 +14,13 @@ from gpu_dr.ops.snapshots.view import Snapshots
 
 _DIRECTIONS = (3, 5, 8, 16, 32, 64, 128)
 _PROBES = 32
-_ALWAYS_GRAM, _QUERIES_TO_PROJECT = 3000, 800
-# Costs in units of one multiply-add of a large matrix product.
-_COST_TO_SELECT, _COST_OF_EXACT_TERM, _COST_OF_CANDIDATE, _COST_OF_TREE = 50, 12, 20_000, 3_500
-_COST_OF_PLANNING_ON_GPU = 1.5e12
 _CANDIDATES_ON_GPU = 31
 
 
 class FullProducts:
     """Distances from whole inner products: right but for rounding."""
 
-    estimates_distances = True
+    name, estimates_distances = "inner products", True
 
     def __init__(self, points: Snapshots, k: int) -> None:
         self.points, self.surplus = points, 2 + k // 3
@@ -46,7 +45,7 @@ class FullProducts:
 class Projections:
     """Lower bounds from a few leading directions and the norm of what they leave out."""
 
-    estimates_distances = False
+    name, estimates_distances = "projections", False
 
     def __init__(self, points: Snapshots, directions: Array, surplus: int) -> None:
         self.directions, self.surplus = directions, surplus
@@ -61,24 +60,24 @@ class Projections:
 
     def _features_of(self, data: Snapshots) -> np.ndarray:
         coordinates, norms = data.projections(self.directions)
-        data.cache.setdefault("norms", norms)
+        data.learn(norms=norms)
         captured = np.einsum("ij,ij->i", coordinates, coordinates)
         # Rounded up, as a remainder that is too small would break the bound.
         remainder = np.maximum(norms - captured, 0) + self._doubt * norms
         return np.column_stack([coordinates, np.sqrt(remainder)]).astype(data.dtype)
 
     def nearest(self, queries: Snapshots, rows: np.ndarray, m: int) -> tuple[Array, Array]:
-        if queries.cache.get("search") is self:
+        if (notes := queries.kept(SearchNotes)).search is self:
             return self._index.nearest_where_found(self._features[rows], m)
-        if "features" not in queries.cache:
-            queries.cache["features"] = self._features_of(queries)
-        return self._index.nearest_where_found(queries.cache["features"][rows], m)
+        if notes.features is None:
+            notes.features = self._features_of(queries)
+        return self._index.nearest_where_found(notes.features[rows], m)
 
 
 class Coordinates:
     """Snapshots of so few values that a tree holds them whole. Its distances are exact."""
 
-    estimates_distances = False
+    name, estimates_distances = "a tree", False
     surplus = 1
 
     def __init__(self, points: Snapshots) -> None:
@@ -97,6 +96,16 @@ class Coordinates:
 type Search = FullProducts | Projections | Coordinates
 
 
+@dataclass
+class SearchNotes:
+    """What searches have found out about some snapshots."""
+
+    search: Search | None = None
+    features: np.ndarray | None = None  # as queries, in the projection of other snapshots
+    tried_projections: bool = False
+    neighbours: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+
 def _weighted_rows(data: Snapshots, rows: slice | np.ndarray) -> np.ndarray:
     data.check()
     values = to_host(data.stack.read(rows)).astype(np.float64)
@@ -110,9 +119,9 @@ def plan_search(points: Snapshots, k: int) -> Search:
     if Coordinates.suit(points):
         return Coordinates(points)
     gram_fits = points.gram_dtype.itemsize * n * n <= device.spare / 2
-    few = n <= _ALWAYS_GRAM or (not points.stack.source.in_memory and n <= p)
+    few = n <= tuning.ALWAYS_GRAM or (not points.stack.source.in_memory and n <= p)
     few = few or _is_quick(points, n / 2)
-    if "gram" not in points.cache and not (gram_fits and few and p > TREE_DIMENSIONS):
+    if not points.has_gram and not (gram_fits and few and p > TREE_DIMENSIONS):
         with stage("project"):
             cost = n * p * (points.cost_of_a_product / 2 if gram_fits else 1)
             best = _best_projections(points, k, cost)
@@ -127,10 +136,12 @@ def plan_queries(points: Snapshots, k: int, queries: Snapshots) -> Search:
     """Many queries repay a projection that the snapshots themselves did without."""
     if Coordinates.suit(points):
         return Coordinates(points)
-    worthwhile = queries.n >= _QUERIES_TO_PROJECT and points.n > max(k, _QUERIES_TO_PROJECT)
+    worthwhile = queries.n >= tuning.QUERIES_TO_PROJECT and points.n > max(
+        k, tuning.QUERIES_TO_PROJECT
+    )
     worthwhile = worthwhile and not _is_quick(points, queries.n)
-    if worthwhile and not points.shared and not points.cache.get("tried projections"):
-        points.cache["tried projections"] = True
+    if worthwhile and not points.shared and not points.kept(SearchNotes).tried_projections:
+        points.kept(SearchNotes).tried_projections = True
         with stage("project"):
             return _best_projections(points, k, points.n * points.p) or FullProducts(points, k)
     return FullProducts(points, k)
@@ -138,8 +149,8 @@ def plan_queries(points: Snapshots, k: int, queries: Snapshots) -> Search:
 
 def _is_quick(points: Snapshots, n_rows: float) -> bool:
     """Whether a GPU has these rows of products before its host could have planned a better way."""
-    cost = n_rows * points.n * (points.p * points.cost_of_a_product + _COST_TO_SELECT)
-    return points.device.is_gpu and cost < _COST_OF_PLANNING_ON_GPU
+    cost = n_rows * points.n * (points.p * points.cost_of_a_product + tuning.TO_SELECT)
+    return points.device.is_gpu and cost < tuning.PLANNING_ON_GPU
 
 
 def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projections | None:
@@ -153,7 +164,7 @@ def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projection
     coordinates, norms = products[: len(directions)], points.norms
     sums = norms[probes, None] + norms
     reach = np.partition(sums - 2 * products[len(directions) :], k, axis=1)[:, k, None]
-    best_cost, best = full_cost + n * _COST_TO_SELECT, None
+    best_cost, best = full_cost + n * tuning.TO_SELECT, None
     captured, done = np.zeros(n), 0
     for d in sorted({min(d, len(directions)) for d in _DIRECTIONS} - {0}):
         added, done = coordinates[done:d].astype(np.float64), d
@@ -164,10 +175,12 @@ def _best_projections(points: Snapshots, k: int, full_cost: float) -> Projection
         mean_count = max(counts.mean(), k)
         in_tree = d < TREE_DIMENSIONS and not device.is_gpu
         search = (
-            _COST_OF_TREE * mean_count * 1.5 ** (d - 3) if in_tree else n * (d + _COST_TO_SELECT)
+            tuning.TREE_VISIT * mean_count * 1.5 ** (d - 3)
+            if in_tree
+            else n * (d + tuning.TO_SELECT)
         )
-        term = _COST_OF_EXACT_TERM * (3 if device.is_gpu else 1)
-        cost = search + mean_count * (p * term + _COST_OF_CANDIDATE)
+        term = tuning.EXACT_TERM * (3 if device.is_gpu else 1)
+        cost = search + mean_count * (p * term + tuning.CANDIDATE)
         if cost < best_cost or (d == p <= TREE_DIMENSIONS and best is None):
             best_cost, best = cost, (d, max(2, int(1.3 * np.quantile(counts, 0.9)) - k))
     if best is None:

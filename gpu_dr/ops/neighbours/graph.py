@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sparse
 from scipy.sparse.csgraph import connected_components
 
-from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host
+from gpu_dr.backend.arrays import Array, array_module, is_on_gpu, to_device_of, to_host
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.errors import warn
 from gpu_dr.ops.distances.snapshots import exact_distances, product_blocks
@@ -82,7 +82,7 @@ def _shortest_links(points: Snapshots, labels: np.ndarray) -> np.ndarray:
 def squared_paths_through(paths: Array, indices: np.ndarray, lengths: np.ndarray) -> Array:
     """From new points, each a step of `lengths` away from its neighbours `indices` (m, k)."""
     xp = array_module(paths)
-    indices, lengths = beside(paths, indices), beside(paths, lengths, paths.dtype)
+    indices, lengths = to_device_of(paths, indices), to_device_of(paths, lengths, paths.dtype)
     shortest = xp.full((len(indices), paths.shape[1]), np.inf, paths.dtype)
 
     def relax(rows: slice) -> None:

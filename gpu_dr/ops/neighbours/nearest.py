@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gpu_dr.backend import twins
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import map_parallel, spans
 from gpu_dr.data.planner import block_bytes
@@ -24,7 +24,7 @@ def nearest_by_products(
 ) -> tuple[Array, Array]:
     """Squared distances and indices of each row's k nearest columns."""
     scores, indices = smallest_k(products, k, column_norms, -2.0)
-    return (scores + beside(scores, row_norms)[:, None]).clip(0, None), indices
+    return (scores + to_device_of(scores, row_norms)[:, None]).clip(0, None), indices
 
 
 def without_self(squared: Array, indices: Array, selves: Array) -> tuple[Array, Array]:

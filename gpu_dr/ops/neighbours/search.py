@@ -1,16 +1,19 @@
 """Exact nearest neighbours: candidates are checked until no other snapshot can be nearer."""
 
+from typing import Any
+
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, to_host
-from gpu_dr.backend.stages import stage
+from gpu_dr.backend.stages import chose, stage
 from gpu_dr.backend.threads import spans
-from gpu_dr.errors import InputError
+from gpu_dr.errors import InputError, is_whole
 from gpu_dr.ops.distances.snapshots import exact_distances, too_rough
 from gpu_dr.ops.neighbours.candidates import (
     Coordinates,
     FullProducts,
     Search,
+    SearchNotes,
     plan_queries,
     plan_search,
 )
@@ -21,8 +24,8 @@ from gpu_dr.ops.snapshots.view import Snapshots
 _BYTES_A_CANDIDATE = 128
 
 
-def check_neighbour_count(k: object, n: int, name: str = "n_neighbors") -> None:
-    if not isinstance(k, int | np.integer) or isinstance(k, bool) or k < 1:
+def check_neighbour_count(k: Any, n: int, name: str = "n_neighbors") -> None:
+    if not is_whole(k):
         raise InputError(f"{name} must be a positive whole number, not {k!r}.")
     if k >= n:
         raise InputError(
@@ -38,15 +41,25 @@ def nearest_neighbours(
 
     `polish` recomputes every distance, and not only those that rounding leaves in doubt.
     """
-    if queries is None and ("neighbours", k) in points.cache and not polish:
-        return points.cache["neighbours", k]
+    found = points.kept(SearchNotes).neighbours
+    if queries is not None:
+        return _search(points, k, queries, polish)
+    if polish or k not in found:
+        both = points.in_enough_precision(lambda: _search(points, k, None, polish))
+        (found := points.kept(SearchNotes).neighbours)[k] = both
+    return found[k]
+
+
+def _search(
+    points: Snapshots, k: int, queries: Snapshots | None, polish: bool
+) -> tuple[np.ndarray, np.ndarray]:
     asking = queries or points
     with stage("neighbours", total=asking.n) as running:
-        if "search" not in points.cache:
-            plan = plan_search(points, k) if queries is None else plan_queries(points, k, queries)
-            if not isinstance(plan, FullProducts):
-                points.cache["search"] = plan
-        search = points.cache.get("search") or FullProducts(points, k)
+        if (search := points.kept(SearchNotes).search) is None:
+            search = plan_search(points, k) if queries is None else plan_queries(points, k, queries)
+            if not isinstance(search, FullProducts):
+                points.kept(SearchNotes).search = search
+        chose("route", f"neighbours by {search.name}")
         squared, indices = np.empty((asking.n, k)), np.empty((asking.n, k), np.int64)
         at_hand = points.stack.source.in_memory and not points.device.is_gpu
         # On disk each batch is another pass, and on a GPU another round of launches.
@@ -66,10 +79,8 @@ def nearest_neighbours(
             m = min(4 * m, others)
             # Far clusters leave most rows in doubt, and float64 is then the cheaper cure.
             in_doubt = search.estimates_distances and len(open_rows) * m > 32 * k * asking.n
-            if in_doubt and queries is None and points.widen():
-                return nearest_neighbours(points, k, polish=polish)
-    if queries is None:
-        points.cache["neighbours", k] = squared, indices
+            if in_doubt and queries is None:
+                points.ask_for_float64()
     return squared, indices
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_dr.backend import twins
-from gpu_dr.backend.arrays import Array, array_module, beside, working_dtype
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, working_dtype
 from gpu_dr.backend.launch import launch
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
@@ -32,9 +32,9 @@ def smallest_k(
     matrix = xp.ascontiguousarray(matrix, working_dtype(matrix.dtype))
     offsets = xp.zeros(n, matrix.dtype) if column_offsets is None else column_offsets
     score = np.promote_types(matrix.dtype, offsets.dtype)
-    offsets = xp.ascontiguousarray(beside(matrix, offsets, score))
+    offsets = xp.ascontiguousarray(to_device_of(matrix, offsets, score))
     exclude = xp.full(m, -1, np.int64) if exclude is None else exclude
-    exclude = xp.ascontiguousarray(beside(matrix, exclude, np.int64))
+    exclude = xp.ascontiguousarray(to_device_of(matrix, exclude, np.int64))
     if k == n and bool((exclude >= 0).any()):
         raise InputError(f"Cannot choose {k} of {n} columns and leave one out.")
     values, indices = xp.empty((m, k), score), xp.empty((m, k), np.int64)
@@ -44,7 +44,7 @@ def smallest_k(
     if k <= _LARGEST_COMPILED_K and xp is not np:
         select = _by_kernel
     elif k <= _LARGEST_COMPILED_K and (
-        compiled := twins.twin("ops.neighbours.topk", 4e-9 * matrix.size)
+        compiled := twins.twin("ops.neighbours.topk", 4e-9 * matrix.size, exact=True)
     ):
         select = compiled.select
 

@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from gpu_dr.backend import twins
 from gpu_dr.backend.arrays import Array, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
-from gpu_dr.backend.stages import stage
+from gpu_dr.backend.stages import chose, stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.ops.paths.floyd import PIVOTS, floyd_warshall
@@ -108,10 +108,13 @@ def path_lengths(
         if not device.is_gpu and not twins.twin(
             f"ops.paths.{'floyd' if method == 'floyd' else 'relaxation'}", scipy_seconds
         ):
+            chose("route", "paths by SciPy")
             _with_scipy(graph, sources, squared, out)
         elif method == "floyd":
+            chose("route", "paths by Floyd-Warshall")
             floyd_warshall(graph, squared, out, running)
         else:
+            chose("route", "paths by relaxation")
             relax_from(graph, sources, squared, out, spare - out.nbytes, running)
     return out
 
@@ -123,7 +126,9 @@ def _of_small_graph(graph: Any, device: Device) -> np.ndarray | None:
     n = graph.shape[0]
     suits = graph.shape == (n, n) and n <= _SMALL and graph.dtype in (np.float32, np.float64)
     if not (
-        suits and 8 * n * n <= device.memory_limit and (twin := twins.twin("ops.paths.floyd", 5e-4))
+        suits
+        and 8 * n * n <= device.memory_limit
+        and (twin := twins.twin("ops.paths.floyd", 1e-7 * n * n))
     ):
         return None
     out = np.empty((n, n), graph.dtype)

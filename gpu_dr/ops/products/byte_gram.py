@@ -28,7 +28,7 @@ def byte_gram(stack: Stack, centring: Centring, device: Device) -> np.ndarray | 
         total[:] += piece
 
     function, parts = partial(_of_block, centring.reference), cut(stack, device, "points")
-    map_reduce("Gram matrix", function, stack.read, parts, device, add, flops)
+    map_reduce("Gram matrix", function, stack, parts, device, add, flops)
     products = total[:-1, :-1] - total[:-1, -1:]  # the last row is the reference
     products -= total[-1, :-1] - total[-1, -1]
     return products

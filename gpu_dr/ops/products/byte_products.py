@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside
+from gpu_dr.backend.arrays import Array, array_module, to_device_of
 from gpu_dr.backend.matrix_launch import launch_over_matrix, pack_for, pitched, with_whole_rows
 from gpu_dr.ops.products.short_sums import products_of_pieces
 
@@ -30,7 +30,7 @@ class SplitRows:
     def of(cls, rows: Array, reference: Array, piece: int) -> "SplitRows":
         """`reference` holds numbers that the rows' type holds too."""
         xp, (m, p), rows = array_module(rows), rows.shape, with_whole_rows(rows)
-        reference = xp.ascontiguousarray(beside(rows, reference), rows.dtype)
+        reference = xp.ascontiguousarray(to_device_of(rows, reference), rows.dtype)
         shape = _round_up(m + 1, ALIGNMENT), _round_up(p, piece)
         planes = xp.empty((shape[0] * rows.itemsize, shape[1]), np.int8)
         launch_over_matrix(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gpu_dr.backend import twins
-from gpu_dr.backend.arrays import Array, array_module, beside, working_dtype
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, working_dtype
 from gpu_dr.backend.matrix_launch import launch_over_matrix
 
 
@@ -12,8 +12,8 @@ def combine_rows(rows: Array, indices: Array, weights: Array) -> Array:
     """`out[i] = sum_j weights[i, j] * rows[indices[i, j]]`, in the precision of `rows`."""
     xp, real = array_module(rows), working_dtype(rows.dtype)
     rows = xp.ascontiguousarray(rows, real if rows.dtype.kind in "bf" else None)
-    indices = xp.ascontiguousarray(beside(rows, indices, np.int64))
-    weights = xp.ascontiguousarray(beside(rows, weights, real))
+    indices = xp.ascontiguousarray(to_device_of(rows, indices, np.int64))
+    weights = xp.ascontiguousarray(to_device_of(rows, weights, real))
     (m, k), p = indices.shape, rows.shape[1]
     if xp is not np:
         out = xp.empty((m, p), real)

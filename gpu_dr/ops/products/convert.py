@@ -36,7 +36,7 @@ def convert_and_centre(
             "convert", "convert", block.shape, *pitched(block), *others,
             pack=pack_for(block, *others), **types,
         )  # fmt: skip
-    elif compiled := twins.twin("ops.products.convert", 2e-10 * block.size):
+    elif compiled := twins.twin("ops.products.convert", 2e-10 * block.size, exact=True):
         compiled.convert(block, reference, scale, out)
     else:
         work = out if out.dtype == wide else np.empty(block.shape, wide)

@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import Array, array_module
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import even_spans, map_parallel, spans, thread_count
 from gpu_dr.data.passes import Part, map_reduce
-from gpu_dr.data.planner import WORKER_BLOCK_BYTES, as_read, block_bytes, cut
+from gpu_dr.data.planner import as_read, block_bytes, cut
 from gpu_dr.data.stack import Stack
 from gpu_dr.ops.products.byte_products import ALIGNMENT
 from gpu_dr.ops.products.lower_bands import LowerBands
@@ -20,7 +21,7 @@ from gpu_dr.ops.products.tiles import Centring
 
 Square = tuple[slice, slice]
 _SIDE_ON_CPU, _SIDE_ON_WORKERS, _SIDES_ON_GPU = 2048, 4096, (2048, 8192)
-_BANDS_ON_GPU, _WIDTH_ON_GPU = 8, 2**14
+_BANDS_ON_GPU = 8
 
 
 def large_gram(
@@ -39,7 +40,6 @@ def large_gram(
     squares = [(a, b) for i, a in enumerate(bands) for b in bands[:i]] + [(a, a) for a in bands]
     width = _width(stack, centring, device, side, exact)
     products, n_parts = RawProducts(centring, width, exact), 0
-    run = map if device.is_gpu else map_parallel
 
     def add_square(block: Array, points: slice, square: Square) -> None:
         a, b = square
@@ -65,9 +65,9 @@ def large_gram(
         elif (rows := resident_rows(stack)) is not None and stack.source.on_gpu == device.is_gpu:
             add(Part(slice(0, n), slice(0, p), "points"), rows)
         else:  # threads read ahead while all cores share the products of one block
-            map_reduce("read", as_read, stack.read, cut(stack, device, "points"), device, add)
+            map_reduce("read", as_read, stack, cut(stack, device, "points"), device, add)
         if not half:
-            list(run(mirror, squares[: -len(bands)]))
+            device.map(mirror, squares[: -len(bands)])
     additions = p // width + n_parts if dtype == centring.dtype else 0
     return gram, additions + (0 if exact else width)
 
@@ -91,7 +91,7 @@ def _width(stack: Stack, centring: Centring, device: Device, side: int, exact: b
     if exact:
         return bytes_width(n_rows + n_rows // side * ALIGNMENT, stack.dtype, device)
     affordable = 2 * block_bytes(device) // (n_rows * centring.dtype.itemsize)
-    width = max(1, min(affordable, _WIDTH_ON_GPU)) if device.is_gpu else 2 * side
+    width = max(1, min(affordable, device.sizes.product_width)) if device.is_gpu else 2 * side
     return longest_sum(min(stack.n_points, width), centring.dtype)
 
 
@@ -119,7 +119,7 @@ def _add_on_workers(
     if len(squares) == 1:
         parts = cut(stack, device, "points")
     else:
-        room = min(2 * WORKER_BLOCK_BYTES, block_bytes(device)) // stack.dtype.itemsize
+        room = min(2 * tuning.WORKER_BLOCK_BYTES, block_bytes(device)) // stack.dtype.itemsize
         parts = [
             Part(slice(start, start + len(both)), points, "points")
             for start, both in zip(starts, frames, strict=False)
@@ -133,7 +133,7 @@ def _add_on_workers(
         gram[at[part.frames.start]][...] += piece
 
     function = partial(_square_of, products, at, gram.dtype)
-    map_reduce("squares", function, stack[np.concatenate(frames)].read, parts, device, collect)
+    map_reduce("squares", function, stack[np.concatenate(frames)], parts, device, collect)
     return max(pieces.values())
 
 

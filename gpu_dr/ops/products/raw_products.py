@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside
+from gpu_dr.backend.arrays import Array, array_module, to_device_of
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.passes import Part, map_reduce, point_parts
@@ -16,7 +16,6 @@ from gpu_dr.ops.products.byte_products import ALIGNMENT, LONGEST_PIECE, SplitRow
 from gpu_dr.ops.products.short_sums import inner_products
 from gpu_dr.ops.products.tiles import Centring
 
-_WIDTH_ON_CPU, _WIDTH_ON_GPU = 1024, 2**14
 _BYTES_AT_ONCE, _FEW_ROWS = 2**30, 1024
 
 
@@ -69,7 +68,7 @@ class RawProducts:
     ) -> None:
         m, n = wanted[0][0].shape
         piece = piece_for(m, n, sets[0].shape[1], sets[0].dtype)
-        reference = beside(sets[0], self.centring.reference[points], sets[0].dtype)
+        reference = to_device_of(sets[0], self.centring.reference[points], sets[0].dtype)
         split = [SplitRows.of(rows, reference, piece) for rows in sets]
         for total, i, j in wanted:
             split[i].add_products(split[j], total)
@@ -83,20 +82,18 @@ def cross_products(queries: Stack, points: Stack, centring: Centring, device: De
     step = min(cut(points, device, "points")[0].shape[1], block_bytes(device) // line_bytes)
     exact = queries.dtype == points.dtype and in_bytes(points, centring, device)
     affordable = block_bytes(device) // (2 * max(m, n) * centring.dtype.itemsize)
-    width = min(_WIDTH_ON_GPU if device.is_gpu else _WIDTH_ON_CPU, affordable)
+    width = min(device.sizes.product_width, affordable)
     width = bytes_width(m + n, points.dtype, device) if exact else max(1, width)
     function = partial(_with_queries, RawProducts(centring, width, exact), queries)
 
     def add(_: Part, piece: Array) -> None:
         total[:] += piece
 
-    map_reduce(
-        "products", function, points.read, point_parts(n, p, step), device, add, 2 * m * n * p
-    )
+    map_reduce("products", function, points, point_parts(n, p, step), device, add, 2 * m * n * p)
     return total
 
 
 def _with_queries(products: RawProducts, queries: Stack, block: Array, part: Part) -> Array:
     total = array_module(block).zeros((len(queries), len(block)))
-    products.add(total, beside(block, queries.read(points=part.points)), block, part.points)
+    products.add(total, to_device_of(block, queries.read(points=part.points)), block, part.points)
     return total

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu
+from gpu_dr.backend.arrays import Array, array_module, is_on_gpu, to_device_of
 from gpu_dr.ops.products.combine_rows import combine_rows
 from gpu_dr.ops.products.short_sums import inner_products
 from gpu_dr.ops.products.thin_products import times_transposed
@@ -31,35 +31,35 @@ def projections(
 
 
 def _norms(weights: Array | None, tile: Array, points: slice) -> Array:
-    weighted = tile if weights is None else tile * beside(tile, weights[points])
+    weighted = tile if weights is None else tile * to_device_of(tile, weights[points])
     if is_on_gpu(tile):  # a batch of 1 x 1 products would leave most of it idle
         return (weighted * tile).sum(axis=1, dtype=np.float64)[None]
     return inner_products(weighted[:, None], tile[:, None]).reshape(1, -1)
 
 
 def products(rows: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [times_transposed(beside(tile, rows[:, points]), tile)]
+    return [times_transposed(to_device_of(tile, rows[:, points]), tile)]
 
 
 def combinations(shares: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [beside(tile, shares[:, frames]) @ tile]
+    return [to_device_of(tile, shares[:, frames]) @ tile]
 
 
 def mixtures(indices: Array, shares: Array, tile: Array, *_: slice) -> list[Array]:
-    return [combine_rows(tile, beside(tile, indices), beside(tile, shares))]
+    return [combine_rows(tile, to_device_of(tile, indices), to_device_of(tile, shares))]
 
 
 def gram_times(vectors: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [times_transposed(beside(tile, vectors) @ tile, tile)]
+    return [times_transposed(to_device_of(tile, vectors) @ tile, tile)]
 
 
 def covariance_times(vectors: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [times_transposed(beside(tile, vectors), tile) @ tile]
+    return [times_transposed(to_device_of(tile, vectors), tile) @ tile]
 
 
 def folded(signs: Array, size: int, tile: Array, frames: slice, points: slice) -> list[Array]:
     """Point i, times its sign, is added to entry `i % size`: distances survive on average."""
     lead, width = points.start % size, tile.shape[1]
     padded = array_module(tile).zeros((len(tile), -(-(lead + width) // size) * size), tile.dtype)
-    padded[:, lead : lead + width] = tile * beside(tile, signs[points])
+    padded[:, lead : lead + width] = tile * to_device_of(tile, signs[points])
     return [padded.reshape(len(tile), -1, size).sum(axis=1, dtype=np.float64).T]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside
+from gpu_dr.backend.arrays import Array, array_module, to_device_of
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.passes import Axis, Part, map_reduce
-from gpu_dr.data.planner import GPU_BLOCK_BYTES, block_bytes, cut
+from gpu_dr.data.planner import block_bytes, cut
 from gpu_dr.data.stack import Stack
 from gpu_dr.ops.products.convert import convert_and_centre
 from gpu_dr.ops.products.short_sums import LONGEST_SUM
@@ -18,7 +18,6 @@ from gpu_dr.ops.products.short_sums import LONGEST_SUM
 # Takes a tile and the frames and points that it covers; gives one array an output.
 type TileFunction = Callable[[Array, slice, slice], Sequence[Array]]
 
-_CACHE_TILE_BYTES = 2**19
 _LONGEST_TILE = 2**14
 
 
@@ -31,9 +30,9 @@ class Centring:
     dtype: np.dtype
 
     def __call__(self, block: Array, points: slice, buffer: Array | None = None) -> Array:
-        scale = None if self.scale is None else beside(block, self.scale[points])
+        scale = None if self.scale is None else to_device_of(block, self.scale[points])
         out = None if buffer is None else buffer[: block.size].reshape(block.shape)
-        reference = beside(block, self.reference[points])
+        reference = to_device_of(block, self.reference[points])
         return convert_and_centre(block, reference, scale, self.dtype, out=out)
 
     def keeps_whole(self, dtype: np.dtype) -> bool:
@@ -68,7 +67,7 @@ def tiled_pass(
     axis = axis or ("points" if p > n and stack.source.cheap_points else "frames")
     line_bytes = (n if axis == "points" else p) * centring.dtype.itemsize
     widest = max(output.rows for output in outputs)
-    tile_bytes = GPU_BLOCK_BYTES if device.is_gpu else _CACHE_TILE_BYTES
+    tile_bytes = device.sizes.tile_bytes
     step = max(tile_bytes // line_bytes, 512 if axis == "points" else 128, min(4 * widest, 1024))
     if not (device.is_gpu and axis == "points"):  # there, each tile costs several launches
         step = min(step, _LONGEST_TILE)
@@ -81,7 +80,7 @@ def tiled_pass(
         _gather(results, pieces, outputs, axis, getattr(part, axis))
 
     over_tiles = _OverTiles(function, outputs, centring, step)
-    map_reduce(name, over_tiles, stack.read, cut(stack, device, axis), device, collect, flops)
+    map_reduce(name, over_tiles, stack, cut(stack, device, axis), device, collect, flops)
     return results
 
 
@@ -99,9 +98,9 @@ def _gather(
 ) -> None:
     for result, piece, output in zip(results, pieces, outputs, strict=True):
         if output.along == axis:
-            result[:, span] = beside(result, piece)
+            result[:, span] = to_device_of(result, piece)
         else:
-            result += beside(result, piece)
+            result += to_device_of(result, piece)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ def survey_gaps(stack: Stack, device: Device) -> GapSurvey:
         totals[:] += to_host(result[0])
         of_frames[part.frames] = to_host(result[1])
 
-    map_reduce("find gaps", _count_and_sum, stack.read, whole_frames(stack, device), device, add)
+    map_reduce("find gaps", _count_and_sum, stack, whole_frames(stack, device), device, add)
     counts, sums = totals
     return GapSurvey(counts.astype(np.int64), sums / np.maximum(counts, 1), of_frames)
 

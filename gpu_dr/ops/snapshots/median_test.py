@@ -13,7 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, is_on_gpu, to_host, working_dtype
+from gpu_dr.backend.arrays import (
+    Array,
+    array_module,
+    is_on_gpu,
+    to_device_of,
+    to_host,
+    working_dtype,
+)
 from gpu_dr.backend.threads import spans
 
 _FEWEST_NEIGHBOURS = 3  # as in a corner
@@ -30,7 +37,7 @@ class LocalMedians(NamedTuple):
 
     def fails(self, threshold: float, floor: np.ndarray) -> Array:
         """(m, *grid). Each component's `floor` is added to its spread, and stands for noise."""
-        floor = beside(self.spread, floor, self.spread.dtype)
+        floor = to_device_of(self.spread, floor, self.spread.dtype)
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             ratios = self.residual / (
                 self.spread + floor.reshape(-1, *[1] * (self.spread.ndim - 2))

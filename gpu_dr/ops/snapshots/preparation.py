@@ -1,14 +1,15 @@
 """Making measured snapshots fit to compute with: spurious values out, and gaps filled."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from gpu_dr.backend.arrays import working_dtype
 from gpu_dr.backend.device import Device, select_device
-from gpu_dr.data.planner import block_bytes, stage_for_passes
+from gpu_dr.data.planner import block_bytes, cache_for_passes
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
 from gpu_dr.ops.snapshots.gaps import FilledGaps, GapSurvey, gappy_modes, survey_gaps
@@ -26,6 +27,22 @@ class LostFrames(Exception):
 
     def __init__(self, lost: np.ndarray) -> None:
         self.lost = lost
+
+
+class _TooCoarse(Exception):
+    """float32 cannot resolve a result. See `Prepared.in_enough_precision`."""
+
+
+@dataclass
+class Known:
+    """What passes have found. It is dropped whenever the rows or their precision change."""
+
+    gram: Any = None
+    gram_terms: int = 0  # the most additions that a term of the Gram matrix went through
+    norms: np.ndarray | None = None
+    mean: np.ndarray | None = None
+    sketches: dict[int, np.ndarray] = field(default_factory=dict)
+    of_ops: dict[type, Any] = field(default_factory=dict)
 
 
 def without_lost_frames[Result](
@@ -88,7 +105,7 @@ class Prepared:
         shared: bool = False,
     ) -> None:
         self._start(stack, device)
-        self.stage()
+        self.cache_for_passes()
         self.shared, self._fill, self._min_valid = shared, fill, min_valid
         self._unscreened = outliers == "auto" and can_be_spurious(stack)
         self._drops_lost = drops_lost
@@ -129,10 +146,10 @@ class Prepared:
         self.dtype = working_dtype(stack.dtype)
         self.n_filled, self.lost = 0, np.empty(0, np.int64)
         self.survey: GapSurvey | None = None
-        self.cache: dict[Any, Any] = {}
+        self._known = Known()
         self._verdict: Verdict | None = None
         self._with_gaps: Stack | None = None
-        self._gaps_filled = self._checked = self._staged = False
+        self._gaps_filled = self._checked = self._cached = False
 
     @property
     def measured(self) -> Stack:
@@ -145,23 +162,44 @@ class Prepared:
         """Spurious vectors, or values where the data has no vectors."""
         return self._verdict.n_impossible + self._verdict.n_failed if self._verdict else 0
 
-    def widen(self) -> bool:
-        """Go on in float64. False if that is already so."""
+    def in_enough_precision[Result](self, job: Callable[[], Result]) -> Result:
+        """The result of `job`, which starts again in float64 if it calls `ask_for_float64`."""
+        with suppress(_TooCoarse):
+            return job()
+        self._promote_to_float64()
+        return job()
+
+    def ask_for_float64(self) -> None:
+        """Inside `in_enough_precision`. It returns only if the work is in float64 already."""
+        if self.dtype != np.float64:
+            raise _TooCoarse
+
+    def learn(self, *, norms: np.ndarray | None = None, mean: np.ndarray | None = None) -> None:
+        """Keep what a pass has found on its way, unless that is known."""
+        known = self._known
+        known.norms = norms if known.norms is None else known.norms
+        known.mean = mean if known.mean is None else known.mean
+
+    def kept[Notes](self, kind: type[Notes]) -> Notes:
+        """An op's own notes on these rows, which start anew when the rows change."""
+        return self._known.of_ops.setdefault(kind, kind())
+
+    def _promote_to_float64(self) -> bool:
         if self.dtype == np.float64:
             return False
-        self.dtype, self.cache = np.dtype(np.float64), {}
+        self.dtype, self._known = np.dtype(np.float64), Known()
         return True
 
-    def stage(self) -> None:
+    def cache_for_passes(self) -> None:
         """Prepare for several passes."""
-        self._unstaged, self._staged = self.stack, True
-        self.stack = stage_for_passes(self.stack, self.device)
+        self._uncached, self._cached = self.stack, True
+        self.stack = cache_for_passes(self.stack, self.device)
 
     def make_room(self, n_bytes: int) -> None:
         """Before a large matrix: a copy of the snapshots leaves the GPU unless both fit."""
-        is_copy = self._staged and self.stack.source.on_gpu and self.stack is not self._unstaged
+        is_copy = self._cached and self.stack.source.on_gpu and self.stack is not self._uncached
         if is_copy and n_bytes > _SHARE_FOR_A_MATRIX * self.device.spare:
-            self.stack = stage_for_passes(self._unstaged, select_device("cpu"))
+            self.stack = cache_for_passes(self._uncached, select_device("cpu"))
 
     def report_repairs(self) -> None:
         for note in self.repair_notes():
@@ -214,7 +252,7 @@ class Prepared:
         if not self._checked and self._point_means is None:
             _name_dominant_snapshot(norms)
         self._checked = True
-        self.cache.setdefault("norms", norms)
+        self.learn(norms=norms)
         return True
 
     def _finds_spurious(self, norms: np.ndarray) -> bool:
@@ -233,7 +271,7 @@ class Prepared:
         assert self.space.screen is not None
         self.stack = Stack(Screened(self.measured.source, self.space.screen))
         self._with_gaps, self._gaps_filled = None, False
-        self.stage()  # the median test is too dear to repeat in each pass
+        self.cache_for_passes()  # the median test is too dear to repeat in each pass
         self._repair()
 
     def _choose_reference(self) -> bool:
@@ -242,15 +280,15 @@ class Prepared:
         scale = 1.0 if self.space.weights is None else self.space.weights.max() ** 0.5
         low, high = _FLOAT32_RANGE
         if np.isfinite(spread) and not all(low < x < high for x in (spread, scale, spread * scale)):
-            self.widen()
+            self._promote_to_float64()
         return bool(np.isfinite(spread))
 
     def _repair(self) -> None:
         if self._gaps_filled:
-            if not self.widen():
+            if not self._promote_to_float64():
                 raise InputError("The values are too large to square. Rescale the data.")
             return
-        self._gaps_filled, self.cache = True, {}
+        self._gaps_filled, self._known = True, Known()
         self.survey = survey = survey_gaps(self.stack, self.device)
         if self._point_means is None and survey.counts.min() < self.n:
             self._learn_gaps(survey)
@@ -268,8 +306,8 @@ class Prepared:
                 means = self._point_means()
             self._with_gaps = self.stack
             self.stack = Stack(FilledGaps(self.stack.source, self.space, means))
-        if self._staged:
-            self.stage()
+        if self._cached:
+            self.cache_for_passes()
         if self._point_means is None:
             self._choose_reference()
 

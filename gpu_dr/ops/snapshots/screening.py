@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, to_host, working_dtype
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, to_host, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
 from gpu_dr.data.passes import Part, frame_parts, map_reduce
@@ -106,7 +106,7 @@ def _without_codes(frame: np.ndarray, screen: Screen) -> np.ndarray:
 
 
 def _parts(stack: Stack, device: Device) -> list[Part]:
-    room = min(2**24 if device.is_gpu else 2**21, block_bytes(device) // _COPIES)
+    room = min(device.sizes.test_bytes, block_bytes(device) // _COPIES)
     frame_bytes = stack.n_points * working_dtype(stack.dtype).itemsize
     return frame_parts(len(stack), stack.n_points, room // frame_bytes)
 
@@ -124,13 +124,13 @@ def _survey_codes(
         screen = replace(screen, huge=max(HUGE, _HUGE_BESIDE_THE_BULK * float(bulk)))
     parts, ends, counts = _parts(stack, device), list[np.ndarray](), list[int]()
     function = partial(_ordinary_ends, screen.huge)
-    map_reduce("find codes", function, stack.read, parts, device, lambda _, two: ends.append(two))
+    map_reduce("find codes", function, stack, parts, device, lambda _, two: ends.append(two))
     screen = _with_range(screen, np.concatenate(ends))
     if screen.low > screen.high:  # nothing to compare them with
         return screen, 0
     components = stack.shape[1] if may_hold_vectors(stack) else 1
     count = partial(_count_impossible, screen, components)
-    map_reduce("count codes", count, stack.read, parts, device, lambda _, n: counts.append(n))
+    map_reduce("count codes", count, stack, parts, device, lambda _, n: counts.append(n))
     return replace(screen, drops_codes=screen.drops_codes or any(counts)), sum(counts)
 
 
@@ -212,7 +212,7 @@ def _survey_vectors(stack: Stack, screen: Screen, is_new: bool, device: Device) 
         totals[:] += to_host(sums)
 
     function = partial(_tally, screen.floor, origin.reshape(shape))
-    map_reduce("median test", function, stack.read, _parts(stack, device), device, add)
+    map_reduce("median test", function, stack, _parts(stack, device), device, add)
     (valid, failures, held, held_alone, squares), sums = totals[:5], totals[5:]
     spared = (failures > _FEATURE * valid) & (len(stack) >= _SMALLEST_BATCH or not is_new)
     energy = float((squares - (sums**2).sum(axis=0) / np.maximum(valid, 1)).sum())
@@ -234,7 +234,7 @@ def _tally(floor: np.ndarray, origin: np.ndarray, block: Array, _: Part) -> Arra
     found = local_medians(fields)
     failed, valid = found.fails(THRESHOLD, floor), xp.isfinite(fields).all(axis=1)
     held = _squares(found.residual) * failed
-    moved = xp.where(valid[:, None], fields - beside(block, origin, np.float64), 0)
+    moved = xp.where(valid[:, None], fields - to_device_of(block, origin, np.float64), 0)
     terms = valid, failed, held, held * stand_alone(fields, found, failed), _squares(moved)
     sums = xp.stack([term.sum(axis=0, dtype=np.float64) for term in terms])
     return xp.concatenate([sums, moved.sum(axis=0)])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, beside, to_host, working_dtype
+from gpu_dr.backend.arrays import Array, to_device_of, to_host, working_dtype
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
@@ -33,13 +33,13 @@ class Space:
 
     def restore(self, rows: Array) -> Array:
         """Rows about the reference become snapshots, in place."""
-        rows += beside(rows, self.reference)
+        rows += to_device_of(rows, self.reference)
         return self.shaped(rows)
 
     def shaped(self, rows: Array) -> Array:
         """Rows in the shape of snapshots, with NaN written where points were left out."""
         if self.left_out is not None:
-            rows[:, beside(rows, self.left_out)] = np.nan
+            rows[:, to_device_of(rows, self.left_out)] = np.nan
         return rows.reshape(len(rows), *self.shape)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_dr.backend.arrays import Array, array_module, beside, working_dtype
+from gpu_dr.backend.arrays import Array, array_module, to_device_of, working_dtype
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.source import Source, WrappingSource
 from gpu_dr.errors import InputError
@@ -58,7 +58,7 @@ def unusual(values: Array, huge: float) -> Array:
     xp, values = array_module(values), values.astype(working_dtype(values.dtype), copy=False)
     found = xp.abs(values) >= np.float64(huge)
     for codes in {np.dtype(np.float32), values.dtype}:  # a file may have been converted
-        found |= xp.isin(values, beside(values, CODES.astype(codes), values.dtype))
+        found |= xp.isin(values, to_device_of(values, CODES.astype(codes), values.dtype))
     return found
 
 
@@ -91,7 +91,7 @@ class Screened(WrappingSource):
             assert screen.floor is not None
             failed = local_medians(fields).fails(self.threshold, screen.floor)
             if screen.spared is not None:
-                failed &= ~beside(failed, screen.spared).reshape(failed.shape[1:])
+                failed &= ~to_device_of(failed, screen.spared).reshape(failed.shape[1:])
             _blank(fields, failed[:, None])
 
 

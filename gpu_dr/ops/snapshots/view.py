@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import Array, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.data.passes import Axis
@@ -20,10 +21,9 @@ from gpu_dr.ops.products.large_gram import large_gram
 from gpu_dr.ops.products.raw_products import in_bytes
 from gpu_dr.ops.products.short_sums import Rounding, longest_sum
 from gpu_dr.ops.products.tiles import Centring, Output, TileFunction, tiled_pass
-from gpu_dr.ops.snapshots.preparation import Prepared
+from gpu_dr.ops.snapshots.preparation import Known, Prepared
 
 SMALL_GRAM = 768  # up to here each block has its own Gram matrix, and they add up in float64
-_BYTES_FOR_A_FLOAT = 20  # products on the integer tensor cores in the time of one in float32
 
 
 class Snapshots(Prepared):
@@ -42,20 +42,20 @@ class Snapshots(Prepared):
     @property
     def rounding(self) -> Rounding:
         """Of distances from `norms` and the Gram matrix, or from `products` if there is none."""
-        terms = self.cache.get("terms of the Gram matrix", 0)
-        if "gram" not in self.cache:
+        terms = self._known.gram_terms
+        if not self.has_gram:
             terms = max(terms, longest_sum(self.p, self.dtype))
         return Rounding.of_sums(terms, self.dtype)
 
     def move_reference_to_zero(self) -> None:
-        self.space, self.cache = replace(self.space, reference=0 * self.space.reference), {}
+        self.space, self._known = replace(self.space, reference=0 * self.space.reference), Known()
 
     def subset(self, frames: np.ndarray) -> "Snapshots":
         """Some of these snapshots, in the same space. A shared Gram matrix serves them too."""
         self.check()
         space = replace(self.space, left_out=None, screen=None)  # they are repaired already
         chosen = self.stack[frames]
-        from_gram = self.shared and "gram" in self.cache
+        from_gram = self.shared and self.has_gram
         if not (from_gram or chosen.cluster) and chosen.nbytes <= self.device.spare / 4:
             chosen = Stack(ArraySource(read_whole(chosen, self.device)))
         subset = Snapshots.in_space(chosen, self.device, space, self.dtype, lambda: self.mean)
@@ -63,20 +63,18 @@ class Snapshots(Prepared):
         if from_gram:
             whole, places = self._cut_from or (self, np.arange(self.n))
             subset.shared, subset._cut_from = True, (whole, places[frames])
-            subset.cache["norms"] = self.norms[frames]
-            subset.cache["terms of the Gram matrix"] = self.cache["terms of the Gram matrix"]
-            if (gram := subset.known_products(np.arange(subset.n), subset)) is not None:
-                subset.cache["gram"] = gram
+            gram = subset.known_products(np.arange(subset.n), subset)
+            subset._known = Known(gram, self._known.gram_terms, self.norms[frames])
         return subset
 
     def known_products(self, rows: np.ndarray, points: "Snapshots") -> Array | None:
         """Inner products of chosen rows with `points`, if a Gram matrix at hand holds them."""
         put = self.device.put
-        if points is self and "gram" in self.cache:
+        if points is self and self.has_gram:
             return self.gram()[put(rows)]
         whole, mine = self._cut_from or (self, np.arange(self.n))
         other_whole, theirs = points._cut_from or (points, np.arange(points.n))
-        if whole is not other_whole or "gram" not in whole.cache or whole.dtype != points.dtype:
+        if whole is not other_whole or not whole.has_gram or whole.dtype != points.dtype:
             return None
         return whole.gram().take(put(mine[rows]), axis=0).take(put(theirs), axis=1)
 
@@ -88,16 +86,20 @@ class Snapshots(Prepared):
     @property
     def norms(self) -> np.ndarray:
         """Squared norms of the rows, on the host."""
-        if "norms" not in self.cache:
+        while self._known.norms is None:
             self._moments()
-        return self.cache["norms"]
+        return self._known.norms
 
     @property
     def mean(self) -> np.ndarray:
         """The mean row, on the host."""
-        if "mean" not in self.cache:
+        while self._known.mean is None:
             self._moments()
-        return self.cache["mean"]
+        return self._known.mean
+
+    @property
+    def has_gram(self) -> bool:
+        return self._known.gram is not None
 
     @property
     def gram_dtype(self) -> np.dtype:
@@ -109,23 +111,25 @@ class Snapshots(Prepared):
         exact = in_bytes(
             self.stack, Centring(self.space.reference, self.space.weights, self.dtype), self.device
         )
-        return self.stack.dtype.itemsize**2 / _BYTES_FOR_A_FLOAT if exact else 1.0
+        return self.stack.dtype.itemsize**2 / tuning.BYTES_FOR_A_FLOAT if exact else 1.0
 
     def gram(self) -> Array:
         """All inner products. Do not write to it; see `take_gram`."""
-        if "gram" not in self.cache:
-            self.cache["gram"] = self._sound_gram(half=False)
-        return self.cache["gram"]
+        if not self.has_gram:
+            gram = self._sound_gram(half=False)
+            self._known.gram = gram
+        return self._known.gram
 
     def take_gram(self, half: bool = False) -> Array:
         """A Gram matrix that the caller may overwrite; with `half`, perhaps as `LowerBands`."""
         if self.shared:
             return self.gram().copy()
-        return self.cache.pop("gram") if "gram" in self.cache else self._sound_gram(half)
+        gram, self._known.gram = self._known.gram, None
+        return self._sound_gram(half) if gram is None else gram
 
     def release_gram(self) -> None:
         if not self.shared:
-            self.cache.pop("gram", None)
+            self._known.gram = None
 
     def rows(self, frames: slice | np.ndarray, weighted: bool = False) -> Array:
         """Chosen rows; `weighted` multiplies them by the roots of the weights."""
@@ -212,14 +216,14 @@ class Snapshots(Prepared):
 
     def sketch(self, size: int = 256) -> np.ndarray:
         """Short rows (n, size) on the host that keep the snapshots' distances on average."""
-        if ("sketch", size) not in self.cache:
+        if size not in self._known.sketches:
             self.check()
             signs = np.random.default_rng(0).integers(0, 2, self.p, np.int8) * 2 - 1
             width = min(size, self.p)
             function = partial(tile_products.folded, self.device.put(signs, self.dtype), width)
             sketch = to_host(self._pass("sketch", function, width, "frames", None))
-            self.cache["sketch", size] = np.ascontiguousarray(sketch.T)
-        return self.cache["sketch", size]
+            self._known.sketches[size] = np.ascontiguousarray(sketch.T)
+        return self._known.sketches[size]
 
     def centring(self, weighted: bool = True) -> Centring:
         weights = self.space.weights if weighted else None
@@ -230,7 +234,7 @@ class Snapshots(Prepared):
         while True:
             gram, terms = self._new_gram(half)
             if self._accept(norms := to_host(gram.diagonal()).astype(np.float64)):
-                self.cache |= {"norms": norms, "terms of the Gram matrix": terms}
+                self._known.norms, self._known.gram_terms = norms, terms
                 return gram
             del gram
 
@@ -275,7 +279,7 @@ class Snapshots(Prepared):
                 *(self.stack, self.centring(False), self.device),
             )
             if self._accept(to_host(norms)[0]):
-                self.cache["mean"] = to_host(sums)[0] / self.n
+                self._known.mean = to_host(sums)[0] / self.n
                 return
 
 

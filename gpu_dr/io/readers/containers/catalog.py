@@ -80,7 +80,7 @@ class Catalog:
     def __str__(self) -> str:
         return str(self.path or "The xarray object")
 
-    def beside(self, name: str, *wanted: str) -> Entry | None:
+    def neighbour(self, name: str, *wanted: str) -> Entry | None:
         """The first of `wanted`, in any letter case, in the group of `name` or one above it."""
         by_lower_name = {key.lower(): entry for key, entry in self.entries.items()}
         groups = name.split("/")[:-1]
@@ -97,7 +97,7 @@ class Catalog:
         for attrs in (self.entries[name].attrs, self.attrs):
             if key in attrs:
                 return plain(attrs[key])
-        entry = self.beside(name, key)
+        entry = self.neighbour(name, key)
         readable = entry is not None and not (self.from_matlab and entry.dtype == object)
         return plain(entry.values()) if entry and 0 < entry.size <= 256 and readable else None
 

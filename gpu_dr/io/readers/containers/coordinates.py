@@ -37,7 +37,7 @@ def grid_beside(catalog: Catalog, name: str) -> Grid | None:
         ends = zip("xy", entry.attrs["coord_min"], entry.attrs["coord_max"], strict=False)
         across, up = (np.linspace(a, b, entry.shape[dims.index(axis)]) for axis, a, b in ends)
         return Grid(across, up, plain(entry.attrs.get("coord_units")), None)
-    x_entry, y_entry = catalog.beside(name, "x"), catalog.beside(name, "y")
+    x_entry, y_entry = catalog.neighbour(name, "x"), catalog.neighbour(name, "y")
     x, y = _positions(x_entry), _positions(y_entry)
     if x is None or y is None or x_entry is None:
         return None
@@ -54,13 +54,13 @@ def grid_beside(catalog: Catalog, name: str) -> Grid | None:
 
 def lengths_in_space(catalog: Catalog, name: str) -> set[int]:
     """How many positions each of x, y and z has, where they make no grid."""
-    positions = (_positions(catalog.beside(name, axis)) for axis in "xyz")
+    positions = (_positions(catalog.neighbour(name, axis)) for axis in "xyz")
     return {each.size for each in positions if each is not None and each.size > 1}
 
 
 def times_beside(catalog: Catalog, name: str) -> np.ndarray | None:
     """The time of each snapshot in seconds, where the file has it."""
-    entry = catalog.beside(name, "time", "times", "t")
+    entry = catalog.neighbour(name, "time", "times", "t")
     times = _numbers(entry)
     if entry is None or times is None or times.ndim != 1:
         return None

@@ -8,7 +8,7 @@ from gpu_dr.data.stack import Stack
 from gpu_dr.errors import OutputError
 from gpu_dr.io.formats import format_of
 from gpu_dr.io.naming import some_names
-from gpu_dr.io.output import check_disk_space, check_output, whole_file_in_locked_folder
+from gpu_dr.io.output import atomic_write_in_locked_folder, check_disk_space, check_output
 from gpu_dr.io.writers.folder.plan import Plan
 
 JOURNAL_NAME = ".gpu-dr-unfinished"
@@ -28,7 +28,7 @@ class Journal:
         return json.dumps(name) in self._finished
 
     def begin(self, identity: str, finished: list[str]) -> None:
-        with whole_file_in_locked_folder(self._path, overwrite=True) as partial:
+        with atomic_write_in_locked_folder(self._path, overwrite=True) as partial:
             partial.write_text(f"{identity}\n{_lines(finished)}", "ascii")
 
     def add(self, names: list[str]) -> None:

@@ -18,6 +18,8 @@ from gpu_dr.data.stack import Stack
 from gpu_dr.errors import OutputError, warn
 from gpu_dr.io.formats import open_file, suffix_of
 from gpu_dr.io.output import (
+    atomic_write,
+    atomic_write_in_locked_folder,
     blaming_changes,
     check_disk_space,
     check_output,
@@ -25,8 +27,6 @@ from gpu_dr.io.output import (
     locked,
     remove_partial_files,
     watch_inputs,
-    whole_file,
-    whole_file_in_locked_folder,
 )
 from gpu_dr.io.readers.images.photron import HEADER_SUFFIXES, file_beside
 from gpu_dr.io.writers.folder.checks import JOURNAL_NAME, Journal, check_neighbours, check_plan
@@ -41,7 +41,7 @@ def write_one_file(stack: Stack, plan: Plan, target: Path, *, overwrite: bool) -
     inputs = stack.source.files()
     check_output(target, overwrite=overwrite, inputs=inputs)
     check_disk_space(target, stack.nbytes)
-    whole = partial(whole_file, overwrite=overwrite, inputs=inputs)
+    whole = partial(atomic_write, overwrite=overwrite, inputs=inputs)
     for _ in _Writer(stack, plan, target.parent, whole).write(plan.files):
         pass
 
@@ -72,7 +72,9 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
         check_disk_space(folder, stack.nbytes * len(remaining) / len(plan.files))
         remove_partial_files(folder)
         # What stands under these names may go, as was checked; and a worker may write one twice.
-        writer = _Writer(stack, plan, folder, partial(whole_file_in_locked_folder, overwrite=True))
+        writer = _Writer(
+            stack, plan, folder, partial(atomic_write_in_locked_folder, overwrite=True)
+        )
         journal.begin(identity, sorted(done))
         cluster = stack.cluster
         write = partial(writer.write_on_workers, cluster=cluster) if cluster else writer.write
@@ -187,7 +189,7 @@ def _would_repeat(stack: Stack, plan: Plan, folder: Path, finished: list[ImageFi
     """Whether this job gives the first and the last finished file the pixels that they have."""
     samples = finished[:1] + finished[1:][-1:]
     with tempfile.TemporaryDirectory(prefix=".gpu-dr-", dir=folder) as scratch:
-        for _ in _Writer(stack, plan, Path(scratch), whole_file).write(samples):
+        for _ in _Writer(stack, plan, Path(scratch), atomic_write).write(samples):
             pass
         for file in samples:
             old, new = (open_file(Path(place, file.name)) for place in (folder, scratch))

@@ -1,4 +1,4 @@
-"""What compiled code runs in place of `row_products`, where a BLAS call would cost more.
+"""Products of a vector with chosen rows of a small matrix, where a BLAS call would cost more.
 
 Vectors are padded with zeros to whole `Lanes`, and nothing checks bounds.
 """
@@ -11,11 +11,10 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
-from gpu_dr.backend.jit import compiled_in_place_of
-from gpu_dr.backend.lanes import Lanes, add, load, spread, store
-from gpu_dr.ops.batched_lasso import row_products
-from gpu_dr.ops.batched_lasso.row_products import WIDTH
+from gpu_dr.backend.jit import called, inlined
+from gpu_dr.backend.lanes import LANE_BYTES, Lanes, add, load, spread, store
 
+WIDTH = LANE_BYTES // 8  # of float64 lanes
 _ROWS_AT_ONCE = 16  # few enough streams for the processor to fetch ahead
 _INT32 = ir.IntType(32)
 
@@ -122,31 +121,32 @@ def _lane_count(_: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
-@compiled_in_place_of(row_products.clear)
+@inlined
 def clear(vector: np.ndarray, length: int) -> None:
     for start in range(0, length, WIDTH):
         store(vector, start, spread(0.0))
 
 
-@compiled_in_place_of(row_products.block_peak)
+@inlined
 def block_peak(vector: np.ndarray, block: int) -> float:
     return _largest_magnitude(load(vector, block * WIDTH))
 
 
-@compiled_in_place_of(row_products.strike)
+@inlined
 def strike(vector: np.ndarray, block: int, peak: float) -> tuple[int, float]:
+    """Zero the first entry of a block whose magnitude is `peak`: its index, and the next peak."""
     lane, rest = _strike(load(vector, block * WIDTH), spread(peak))
     store(vector, block * WIDTH, rest)
     return block * WIDTH + lane, _largest_magnitude(rest)
 
 
-@compiled_in_place_of(row_products.copy)
+@inlined
 def copy(out: np.ndarray, vector: np.ndarray, length: int) -> None:
     for start in range(0, length, WIDTH):
         store(out, start, load(vector, start))
 
 
-@compiled_in_place_of(row_products.largest_magnitude)
+@inlined
 def largest_magnitude(matrix: np.ndarray, row: int) -> float:
     length, peak = matrix.shape[1], 0.0
     for start in range(0, length, WIDTH):
@@ -155,7 +155,7 @@ def largest_magnitude(matrix: np.ndarray, row: int) -> float:
     return peak
 
 
-@compiled_in_place_of(row_products.scale_row)
+@inlined
 def scale_row(out: np.ndarray, matrix: np.ndarray, row: int, factor: float) -> None:
     length = matrix.shape[1]
     for start in range(0, length, WIDTH):
@@ -163,7 +163,7 @@ def scale_row(out: np.ndarray, matrix: np.ndarray, row: int, factor: float) -> N
         store(out, start, _multiply_add(spread(factor), lanes, spread(0.0)))
 
 
-@compiled_in_place_of(row_products.dot_row)
+@inlined
 def dot_row(matrix: np.ndarray, row: int, vector: np.ndarray, length: int) -> float:
     first, total = row * matrix.shape[-1], spread(0.0)
     for start in range(0, length, WIDTH):
@@ -171,7 +171,7 @@ def dot_row(matrix: np.ndarray, row: int, vector: np.ndarray, length: int) -> fl
     return _total(total)
 
 
-@compiled_in_place_of(row_products.add_to_row)
+@inlined
 def add_to_row(
     matrix: np.ndarray, row: int, factor: float, vector: np.ndarray, length: int
 ) -> None:
@@ -181,7 +181,7 @@ def add_to_row(
         store(matrix, first + start, changed)
 
 
-@compiled_in_place_of(row_products.add_rows)
+@inlined
 def add_rows(
     out: np.ndarray,
     matrix: np.ndarray,
@@ -205,7 +205,7 @@ def add_rows(
         store(out, start, add(even, odd))
 
 
-@compiled_in_place_of(row_products.add_all_rows, inline=False)
+@called
 def add_all_rows(out: np.ndarray, matrix: np.ndarray, weights: np.ndarray) -> None:
     n_rows, length = matrix.shape
     width, zero = _lane_count(matrix), spread(matrix.dtype.type(0))
