@@ -3,6 +3,8 @@
 import math
 import numbers
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -60,3 +62,17 @@ def positive_number(name: str, value: Any, below: float = math.inf) -> None:
     if not isinstance(value, numbers.Real) or not 0 < float(value) < below:
         limit = "" if below == math.inf else f" and below {below:g}"
         raise InputError(f"{name} must be a number above 0{limit}, not {value!r}.")
+
+
+@contextmanager
+def noting(notes: list[str], prefix: str = "") -> Iterator[None]:
+    """Our warnings are added to `notes` for a report, and each is passed on once."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", GpuDrWarning)
+        yield
+    for found in caught:
+        if not issubclass(found.category, GpuDrWarning):
+            warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
+        elif not any(note.endswith(str(found.message)) for note in notes):
+            notes.append(f"{prefix}{found.message}")
+            warn(notes[-1])

@@ -25,6 +25,10 @@ METHODS = {
     "kpca": Method("KernelPCA", "Kernel PCA"),
     "isomap": Method("Isomap", "Isomap"),
     "lle": Method("LLE", "LLE"),
+    "spod": Method("SPOD", "SPOD", ("modes",)),
+    "dmd": Method("DMD", "DMD", ("modes",)),
+    "mpod": Method("MultiscalePOD", "Multiscale POD", ("modes",)),
+    "fpod": Method("FilteredPOD", "Filtered POD", ("modes",)),
 }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_dr.backend.arrays import Array
+from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.source import Source, WrappingSource
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
@@ -30,7 +31,10 @@ def split_by_laser(stack: Stack, pairs: bool) -> list[Laser]:
         raise InputError("These images hold only true and false. Pass the camera's grey levels.")
     if stack.kind == "pairs" or (pairs and stack.shape[1:-2] == (2,) and not declared_field):
         halves = slice(0, whole.stop // 2), slice(whole.stop // 2, whole.stop)
-        return [Laser(Stack(_Half(stack.source, half.start)), half) for half in halves]
+        return [
+            Laser(Stack(_Half(stack.source, half.start), Metadata("images")), half)
+            for half in halves
+        ]
     if stack.kind == "fields":
         hint = "" if declared_field else " If these are A and B images, pass pairs=True."
         raise InputError(

@@ -33,7 +33,16 @@ def describe(stack: Stack, *, full: bool = False) -> dict[str, str]:
         "Units": facts.units or ("counts" if _holds_counts(stack) else "not stated"),
         "x": _axis(facts.x, facts.length_units),
         "y": _axis(facts.y, facts.length_units),
-        "dt": f"{facts.dt:g}" if facts.dt else "not stated; give --dt",
+        "z": _axis(facts.z, facts.length_units),
+        "Grid": _grid(stack),
+        "dt": f"{facts.dt:g}"
+        if facts.dt
+        else "varies"
+        if facts.times is not None
+        else "not stated; give --dt",
+        "Runs": ", ".join(
+            f"{name} ({n:,})" for name, n in Counter(stack.runs.tolist()).items() if name
+        ),
         "Pairing": _pairing(stack),
         "Free memory": format_bytes(free_host_memory()),
     }
@@ -86,7 +95,15 @@ def _suspect(stack: Stack) -> str:
 def _axis(values: np.ndarray | None, units: str | None) -> str:
     if values is None:
         return ""
-    return f"{values[0]:g} to {values[-1]:g}{f' {units}' if units else ''}, {len(values)} points"
+    return (
+        f"{values.min():g} to {values.max():g}{f' {units}' if units else ''}, {len(values)} points"
+    )
+
+
+def _grid(stack: Stack) -> str:
+    if (grid := stack.grid) is None or not grid.is_known:
+        return "none; give --axes" if grid is None and stack.ndim > 2 else ""
+    return grid.kind + ", stretched, so weighted by its cells" * (grid.weights() is not None)
 
 
 def _pairing(stack: Stack) -> str:

@@ -11,9 +11,10 @@ from gpu_dr.backend.interrupts import INTERRUPTED, CtrlC
 from gpu_dr.errors import GpuDrError
 
 # Words between blanks only, so that a file's name stays as it is.
-_COMPOUND = "time_axis|memory_limit|n_landmarks|n_neighbors|n_components|min_valid"
+_COMPOUND = "time_axis|memory_limit|"
+_COMPOUND += "n_landmarks|n_neighbors|n_components|min_valid|block_size|filter_size"
 _SETTING = re.compile(
-    rf"(?<= )(?:(?P<name>pairs|frames|device|outliers|noise|overwrite|{_COMPOUND})="
+    rf"(?<= )(?:(?P<name>axes|dt|pairs|frames|device|outliers|noise|overwrite|{_COMPOUND})="
     rf'(?:True|"(?P<word>[\w:]+)"|(?P<number>\d[\w.+-]*?))|(?P<bare>{_COMPOUND}))(?=[.,;]?(?: |$))'
 )
 

@@ -1,8 +1,6 @@
 """What the regimes commands read and write."""
 
-import glob
 import math
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.cli.inputs import name_and_path
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.arrays import as_stack
@@ -64,13 +63,10 @@ def _is_log(path: Path) -> bool:
 
 
 def _label_and_path(argument: str) -> tuple[str, str]:
-    """Both may hold an equals sign, as in Re=100, so the split is where a path exists."""
-    cuts = [0, *(position + 1 for position, mark in enumerate(argument) if mark == "=")]
-    paths = [(cut, argument[cut:]) for cut in cuts]
-    cut, text = next((p for p in paths if os.path.exists(p[1]) or glob.glob(p[1])), paths[-1])
+    label, text = name_and_path(argument)
     path = Path(text)
     name = path.parent.name if "*" in path.name else path.name if path.is_dir() else path.stem
-    return argument[: max(cut - 1, 0)] or name or text, text
+    return label or name or text, text
 
 
 def read_training(arguments: Sequence[str], columns: Columns, load: Any) -> Training:

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.comparison.portrait import Portrait
 from gpu_dr.comparison.recommendation import advice, recommended
-from gpu_dr.comparison.settings import Variant
+from gpu_dr.report.portrait import Portrait, Variant
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,22 +1,17 @@
 """The page of a comparison."""
 
-import platform
-from importlib import metadata
 from typing import Any
 
 import numpy as np
 
-from gpu_dr import __version__
 from gpu_dr.backend.memory import format_bytes
 from gpu_dr.comparison import figures as figures
 from gpu_dr.comparison.findings import Findings
 from gpu_dr.comparison.recommendation import CAVEAT
-from gpu_dr.comparison.settings import TITLES
 from gpu_dr.report import plots
 from gpu_dr.report.page import Page
+from gpu_dr.report.portrait import TITLES, coordinates_of, frequency_units, times_of
 
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "matplotlib")
-_LONGEST_LIST = 12
 _FORMATS: dict[str, Any] = {
     "method": TITLES.get,
     "stored_bytes": format_bytes,
@@ -73,7 +68,7 @@ def _trajectories(page: Page, result: Findings) -> None:
     )
     if clouds := figures.clouds(result):
         page.clouds(clouds, "Drag, or use the arrow keys, to turn. Each axis has its own scale.")
-    columns = dict([plots.times(result)])
+    columns = dict([times_of(result.portrait.metadata, len(coordinates_of(result)[0]))])
     for method, view in result.portrait.views.items():
         columns |= {f"{method}_z{i + 1}": z for i, z in enumerate(view.embedding.T.astype("f4"))}
     page.columns("coordinates", columns)
@@ -82,9 +77,9 @@ def _trajectories(page: Page, result: Findings) -> None:
 def _fields(page: Page, result: Findings) -> None:
     portrait = result.portrait
     page.heading("Modes")
-    shown = ", each by its strongest component" * (portrait.metadata.kind == "fields")
-    colours = "" if portrait.plane.is_line else " Red is positive; each has its own scale."
-    page.figure("modes", figures.modes_figure(result), f"The leading POD modes{shown}.{colours}")
+    page.figure(
+        "modes", figures.modes_figure(result), "The leading POD modes, of unit norm, on one scale."
+    )
     shares = portrait.energy_shares
     page.columns("energy", {"mode": range(1, len(shares) + 1), "share": shares})
     page.heading("Reconstructions")
@@ -92,7 +87,7 @@ def _fields(page: Page, result: Findings) -> None:
         "reconstructions",
         figures.reconstructions_figure(result),
         f"Snapshot {portrait.frame}, from {_size(result)} of models that never saw it."
-        + " Circles mark the probes." * (not portrait.plane.is_line),
+        + " Circles mark the probes." * (not figures.scene_of(result).grid.is_line),
     )
 
 
@@ -113,7 +108,8 @@ def _frequencies(page: Page, result: Findings) -> None:
     }
     page.columns("spectra", {"frequency": portrait.frequencies} | columns)
     page.paragraph(
-        f"Each coordinate's main frequency, in {plots.frequency_units(result)}: over the record, "
+        f"Each coordinate's main frequency, in {frequency_units(portrait.metadata)}: "
+        "over the record, "
         "its first fifth and its last. A cell is empty where the peak is too slow to resolve, or "
         "where noise could give it."
     )
@@ -123,32 +119,11 @@ def _frequencies(page: Page, result: Findings) -> None:
 
 
 def _run(page: Page, result: Findings, command: str | None) -> None:
-    page.heading("This run")
-    if command:
-        page.code(command)
-    files = [path.name for path in result.files]
-    versions = {"gpu_dr": __version__, "Python": platform.python_version()}
-    versions |= {name: metadata.version(name) for name in _LIBRARIES}
-    facts = {
-        "data": result.description,
-        "files": f"{len(files):,}: {files[0]} to {files[-1]}" if files[1:] else "".join(files),
-        **{name: _setting(value) for name, value in result.settings.items()},
-        "device": f"{result.device}, on {platform.system()} {platform.machine()}",
-        "versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
-    }
-    page.table("settings", ["setting", "value"], [item for item in facts.items() if item[1]])
+    page.about_the_run(command, result.description, result.files, result.settings, result.device)
     folded = f"The comparison took {sum(result.seconds.values()):.1f} s"
     page.table(
         "stages", ["stage", "seconds"], result.seconds.items(), formats=_FORMATS, folded=folded
     )
-
-
-def _setting(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, tuple):
-        return ", ".join(map(str, value))
-    return f"an array of shape {np.shape(value)}" if np.size(value) > _LONGEST_LIST else str(value)
 
 
 def _size(result: Findings) -> str:

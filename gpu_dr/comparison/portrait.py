@@ -7,48 +7,20 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import to_host
-from gpu_dr.comparison.frequencies import power_spectrum
-from gpu_dr.comparison.probes import Plane, liveliest_points, series_at, suspect_points
 from gpu_dr.comparison.residuals import Residual
-from gpu_dr.comparison.settings import Variant
 from gpu_dr.comparison.sweep import Sweep
 from gpu_dr.comparison.trial import Trial, decoding_batches
-from gpu_dr.data.metadata import Metadata
+from gpu_dr.data.grid import Grid
 from gpu_dr.data.stack import Stack
+from gpu_dr.data.stretches import stretches_of
 from gpu_dr.errors import GpuDrWarning
+from gpu_dr.flow.probes import liveliest_points, series_at, suspect_points
+from gpu_dr.flow.spectra import power_spectrum
 from gpu_dr.methods.memory import modes_bytes
 from gpu_dr.methods.pod import POD
-from gpu_dr.ops.snapshots.gaps import bridged
+from gpu_dr.report.portrait import Portrait, Variant, View
 
-_SPECTRUM_MODES, _SHOWN_MODES = 20, 6
-
-
-@dataclass(frozen=True)
-class View:
-    """One method, with its best setting at the size that is shown."""
-
-    row: dict[str, Any]
-    embedding: np.ndarray  # at the largest size
-    snapshot: np.ndarray  # decoded by the model that never saw it
-    spectra: np.ndarray  # (frequencies, probes), decoded by the model of all snapshots
-
-    @property
-    def title(self) -> str:
-        return Variant.of(self.row).title
-
-
-@dataclass(frozen=True)
-class Portrait:
-    metadata: Metadata
-    plane: Plane
-    energy_shares: np.ndarray
-    modes: np.ndarray
-    frame: int  # which held-out snapshot is shown
-    snapshot: np.ndarray
-    probes: list[int]
-    frequencies: np.ndarray
-    spectra: np.ndarray
-    views: dict[str, View]
+_SPECTRUM_MODES = 20
 
 
 @dataclass(frozen=True)
@@ -63,21 +35,19 @@ class Times:
         every[self.kept] = rows
         return every
 
-    def bridged(self, rows: np.ndarray) -> np.ndarray:
-        """Evenly spaced in time again, for a spectrum."""
-        return bridged(rows, self.kept, len(self.stack))
-
 
 def portray(
     sweep: Sweep, rows: list[dict[str, Any]], size: int, probes: list[int] | None, times: Times
 ) -> Portrait:
     data, stack = sweep.data, times.stack
-    pod, plane = _leading_modes(sweep), Plane.of(stack.shape[1:], stack.metadata)
+    pod, grid = _leading_modes(sweep), Grid.or_line(stack.metadata, stack.shape[1:])
     shares, modes = to_host(pod.explained_variance_ratio_), to_host(pod.modes_)
     energy = np.einsum("i,i...,i...", shares, modes, modes)
-    probes = probes or liveliest_points(energy, suspect_points(data), plane)
-    series, dt = series_at(probes, plane, data), stack.dt or 1
-    frequencies, spectra = power_spectrum(times.bridged(series), dt)
+    probes = probes or liveliest_points(energy, suspect_points(data), grid)
+    series = series_at(probes, grid, data)
+    lost = np.setdiff1d(np.arange(len(stack)), times.kept)
+    stretches = stretches_of(stack.metadata, len(stack), lost)
+    frequencies, spectra = power_spectrum(series, stretches)
     test = sweep.held_out.fold.test
     place = int(np.argsort(data.norms[test])[len(test) // 2])  # of middling energy
 
@@ -86,7 +56,7 @@ def portray(
         decoded = series + whole.applied_to(series.reshape(data.n, -1)).reshape(series.shape)
         mix = held_out.row(place, data.n)
         mix[test[place]] += 1
-        return mix, power_spectrum(times.bridged(decoded), dt)[1].sum(axis=-1)
+        return mix, power_spectrum(decoded, stretches)[1].sum(axis=-1)
 
     chosen = _best_rows(rows, size)
     decoded = [item for batch in decoding_batches(decode, chosen, data) for item in batch]
@@ -104,9 +74,8 @@ def portray(
     }
     return Portrait(
         metadata=stack.metadata,
-        plane=plane,
         energy_shares=shares,
-        modes=modes[:_SHOWN_MODES].copy(),
+        modes=modes,
         frame=frame,
         snapshot=data.measured[int(test[place])],
         probes=probes,

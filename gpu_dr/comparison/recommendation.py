@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpu_dr.backend.memory import format_bytes
-from gpu_dr.comparison.settings import Variant
+from gpu_dr.report.portrait import Variant
 
 type Row = dict[str, Any]
 

@@ -12,14 +12,15 @@ import numpy as np
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.stages import stage
 from gpu_dr.comparison.findings import Findings
-from gpu_dr.comparison.frequencies import main_frequencies
 from gpu_dr.comparison.portrait import Times, portray
-from gpu_dr.comparison.probes import nearest_points
 from gpu_dr.comparison.recommendation import recommended
 from gpu_dr.comparison.settings import Settings, one_or_several, series_for, speed_series
 from gpu_dr.comparison.sweep import Sweep
+from gpu_dr.data.grid import Grid
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
+from gpu_dr.flow.probes import nearest_points
+from gpu_dr.flow.spectra import main_frequencies
 from gpu_dr.io.arrays import as_stack
 from gpu_dr.io.output import watch_inputs
 from gpu_dr.methods import checks
@@ -86,7 +87,7 @@ def compare(
     probes: Any = None,
     length: float | None = None,
     speed: Any = None,
-    weights: Any = None,
+    weights: Any = "grid",
     fill: str = "interpolate",
     min_valid: float = 0.5,
     outliers: str = "auto",
@@ -131,14 +132,18 @@ def compare(
     if shown is not None and shown not in settings.n_components:
         raise InputError(f"shown={shown!r} is not among the sizes that are tried. Choose one.")
     color = None if color is None else series_for("color", color, len(stack))
-    points = None if probes is None else nearest_points(probes, stack)
-    speeds = speed_series(length, speed, stack.dt, len(stack))
+    points = (
+        None
+        if probes is None
+        else nearest_points(probes, Grid.or_line(stack.metadata, stack.shape[1:]))
+    )
+    speeds = speed_series(length, speed, stack.times, len(stack))
     files = list(stack.source.files())
     verify_files = watch_inputs(files)
 
     repairs = {"weights": weights, "fill": fill, "min_valid": min_valid}
 
-    def sweep_of(kept: Stack) -> tuple[Sweep, list[dict[str, Any]]]:
+    def sweep_of(kept: Stack, _: np.ndarray) -> tuple[Sweep, list[dict[str, Any]]]:
         settings.check(kept, chosen)
         with stage("read and prepare"):
             data = Snapshots(kept, chosen, outliers=outliers, drops_lost=True, **repairs)
@@ -156,9 +161,7 @@ def compare(
             frequencies = [
                 {"method": method} | row
                 for method, view in portrait.views.items()
-                for row in main_frequencies(
-                    times.bridged(view.embedding[times.kept]), stack.dt, length, speeds
-                )
+                for row in main_frequencies(view.embedding, stack.metadata, length, speeds)
             ]
     verify_files()
     given = {"shown": shown, "probes": probes, "length": length, "speed": speed}
@@ -172,16 +175,10 @@ def compare(
         settings=vars(settings) | {"gap": settings.gap_for(len(times.kept))} | given,
         seconds=timeline.seconds(),
         portrait=portrait,
-        description=_described(stack),
+        description=stack.described(),
         data_bytes=stack.nbytes,
         device=chosen.name,
         color=color,
         color_label=color_label,
         files=files,
     )
-
-
-def _described(stack: Stack) -> str:
-    shape = " × ".join(map(str, stack.shape[1:]))
-    text = f"{len(stack):,} snapshots of {shape} values ({stack.kind}, {stack.dtype})"
-    return f"{text}, {stack.dt:.6g} s apart" if stack.dt else text

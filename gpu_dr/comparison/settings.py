@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, positive_number, whole_number
+from gpu_dr.flow.statistics import series_for
 from gpu_dr.methods.base import Reduction
 from gpu_dr.methods.decoders.base import Decoder
 from gpu_dr.methods.decoders.ridge import LinearDecoder
@@ -18,30 +18,16 @@ from gpu_dr.methods.decoders.selection import candidates_for
 from gpu_dr.methods.decoders.validation import Fold, apart_from
 from gpu_dr.methods.landmarks import check_landmarks
 from gpu_dr.methods.memory import require_matrix
-from gpu_dr.models import METHODS, method_named
+from gpu_dr.models import method_named
 from gpu_dr.ops.neighbours.search import check_neighbour_count
+from gpu_dr.report.portrait import TITLES, Variant
 
 
-def series_for(name: str, values: Any, n: int) -> np.ndarray:
-    """`values` as `n` floats. NaN marks a missing one."""
-    try:
-        series = np.array(to_host(values), np.float64).squeeze()
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must hold numbers, one a snapshot.") from None
-    if series.shape != (n,):
-        raise InputError(
-            f"{name} has shape {series.shape}, but there are {n} snapshots. Give one value each."
-        )
-    if not np.isfinite(series).any():
-        raise InputError(f"{name} holds no finite number.")
-    return np.where(np.isfinite(series), series, np.nan)
-
-
-def speed_series(length: Any, speed: Any, dt: float | None, n: int) -> np.ndarray | None:
+def speed_series(length: Any, speed: Any, times: np.ndarray | None, n: int) -> np.ndarray | None:
     """The speed at each snapshot, if Strouhal numbers are asked for."""
     if length is None and speed is None:
         return None
-    if length is None or speed is None or dt is None:
+    if length is None or speed is None or times is None:
         raise InputError(
             "Strouhal numbers need a length, a speed, and the time between snapshots: "
             "give both of the first, and dt when loading the data."
@@ -52,27 +38,7 @@ def speed_series(length: Any, speed: Any, dt: float | None, n: int) -> np.ndarra
     return speeds
 
 
-TITLES = {short: method.title for short, method in METHODS.items()}
 _GAP_SHARE = 0.3  # of a held-out block
-
-
-@dataclass(frozen=True)
-class Variant:
-    """A method with one value of the setting that is swept."""
-
-    method: str
-    n_neighbors: int | None = None
-    kernel_floor: float | None = None
-
-    @classmethod
-    def of(cls, row: dict[str, Any]) -> "Variant":
-        return cls(row["method"], row["n_neighbors"], row["kernel_floor"])
-
-    @property
-    def title(self) -> str:
-        if self.kernel_floor is not None:
-            return f"{TITLES[self.method]} (floor {self.kernel_floor:g})"
-        return TITLES[self.method] + (f" (k = {self.n_neighbors})" if self.n_neighbors else "")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """Every variant at every size."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +12,10 @@ from gpu_dr.backend.arrays import working_dtype
 from gpu_dr.backend.stages import stage
 from gpu_dr.comparison.recommendation import still_falls
 from gpu_dr.comparison.residuals import valid_bits
-from gpu_dr.comparison.settings import Settings, Variant
+from gpu_dr.comparison.settings import Settings
 from gpu_dr.comparison.trial import Embedding, Scores, Trial
 from gpu_dr.data.stack import Stack
-from gpu_dr.errors import GpuDrWarning, InputError, warn
+from gpu_dr.errors import GpuDrWarning, InputError, noting, warn
 from gpu_dr.methods import checks
 from gpu_dr.methods.compact import USUAL_MODES
 from gpu_dr.methods.memory import modes_bytes
@@ -25,6 +24,7 @@ from gpu_dr.ops.neighbours.graph import neighbour_graph
 from gpu_dr.ops.neighbours.search import nearest_neighbours
 from gpu_dr.ops.paths.lengths import Geodesics
 from gpu_dr.ops.snapshots.view import Snapshots
+from gpu_dr.report.portrait import Variant
 
 _FURTHER_SIZES = (15, 20, 30), (50, 75, 100), (150, 200, 300)
 _MATRICES_AT_ONCE = 4  # the Gram matrix, its training part, a kernel, and room for blocks
@@ -54,14 +54,14 @@ class Sweep:
 
     def run(self, goes_on: bool = False) -> list[dict[str, Any]]:
         """A row for each variant and size. With `goes_on`, POD tries more while the error falls."""
-        with stage("read and prepare"), self.noting():
+        with stage("read and prepare"), noting(self.notes):
             self._prepare()
         for variant in self.settings.variants():
-            with stage(variant.title), self.noting(f"{variant.title}: "):
+            with stage(variant.title), noting(self.notes, f"{variant.title}: "):
                 self.outcomes[variant] = {self.whole: self._outcome(variant, self.whole)}
                 self._report_sizes(self.outcomes[variant][self.whole].embedding)
             name = f"{variant.title}, held out"
-            with stage(name), self.noting(f"{name}: "):
+            with stage(name), noting(self.notes, f"{name}: "):
                 self.outcomes[variant][self.held_out] = self._outcome(variant, self.held_out)
         if not self._cases():
             raise InputError(
@@ -73,7 +73,7 @@ class Sweep:
                 break
             self._go_on(Variant("pod"), sizes)
         cases = self._cases()
-        with stage("residual variance"), self.noting():
+        with stage("residual variance"), noting(self.notes):
             variances = self._residual_variances(cases)
         return [self._row(*case, value) for case, value in zip(cases, variances, strict=True)]
 
@@ -97,19 +97,6 @@ class Sweep:
             for trial in self.trials if sizes else ():
                 more = self._outcome(variant, trial, sizes)
                 outcomes[trial] = Outcome(more.embedding, outcomes[trial].scores | more.scores)
-
-    @contextmanager
-    def noting(self, prefix: str = "") -> Iterator[None]:
-        """Our warnings are kept for the report, and each is passed on once, with its source."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", GpuDrWarning)
-            yield
-        for found in caught:
-            if not issubclass(found.category, GpuDrWarning):
-                warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
-            elif not any(note.endswith(str(found.message)) for note in self.notes):
-                self.notes.append(f"{prefix}{found.message}")
-                warn(self.notes[-1])
 
     def _prepare(self) -> None:
         data, settings = self.data, self.settings

@@ -5,6 +5,7 @@ import numpy as np
 from gpu_dr.compression.record import Record
 from gpu_dr.compression.survey import Survey
 from gpu_dr.data.source import Source
+from gpu_dr.flow.vorticity import curl, has_vorticity
 
 _SNAPSHOTS, _VALUES, _FEWEST = 256, 2**20, 8
 
@@ -13,8 +14,7 @@ def flow_losses(record: Record, survey: Survey, decoded: Source) -> dict[str, fl
     """Relative errors, over one run of snapshots from the middle of the record."""
     stack = record.stack
     count = record.affordable(min(_SNAPSHOTS, max(_FEWEST, _VALUES // stack.n_points)), 64)
-    is_plane = stack.kind == "fields" and stack.ndim == 4 and stack.shape[1] in (2, 3)
-    if not is_plane or count < _FEWEST or min(stack.shape[2:]) < 3 or not survey.energy:
+    if not (has_vorticity(stack.metadata, stack.shape[1:]) and count >= _FEWEST and survey.energy):
         return {}
     frames = (len(stack) - count) // 2 + np.arange(count)
     (before, gone), rows = (
@@ -27,14 +27,11 @@ def flow_losses(record: Record, survey: Survey, decoded: Source) -> dict[str, fl
     both = np.array([before, after], np.float32).reshape(2, count, *stack.shape[1:])
     means = both.mean(axis=1, keepdims=True)
     both -= means
-    x, y = (1 if axis is None else axis for axis in (stack.x, stack.y))
     spectra = np.abs(np.fft.rfft(both, axis=1)[:, count // 4 :]) ** 2
     return {
         "mean": _ratio(means[1] - means[0], both[0]),
-        "Reynolds stresses": _change(np.einsum("ntiyx,ntjyx->nijyx", both, both)),
-        "vorticity": _change(
-            np.gradient(both[:, :, 1], x, axis=-1) - np.gradient(both[:, :, 0], y, axis=-2)
-        ),
+        "Reynolds stresses": _change(np.einsum("nti...,ntj...->nij...", both, both)),
+        "vorticity": _change(np.array([curl(each, stack.metadata) for each in both])),
         "upper half of the spectrum": 1 - float(spectra[1].sum() / (spectra[0].sum() or np.inf)),
     }
 

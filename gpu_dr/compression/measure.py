@@ -121,7 +121,7 @@ def squared_errors(record: Record, survey: Survey, real: np.dtype, decoded: Sour
 
 def _sum_squares(record: Record, name: str, values: BlockFunction) -> Squares:
     stack, regions = record.stack, record.layout.regions
-    n_components = stack.shape[1] if stack.kind == "fields" and stack.ndim > 3 else 1
+    n_components = stack.shape[1] if stack.kind == "fields" else 1
     by_snapshot, largest = list[np.ndarray](), list[float]()
     by_region = np.zeros((regions.planes, regions.down, regions.across))
 

@@ -62,7 +62,7 @@ def compress(
         device: Where the modes and the background are found: "auto", "cpu" or "cuda".
         memory_limit: The budget in bytes. By default 80% of the free memory.
     """
-    stack, target = _with_pairs_known(as_stack(stack)), Target(error, max_error, size)
+    stack, target = as_stack(stack), Target(error, max_error, size)
     _check_request(stack, path, target)
     chosen, inputs = select_device(device, memory_limit), stack.source.files()
     record = Record.plan(stack, select_device("cpu", memory_limit))
@@ -90,14 +90,6 @@ def compress(
     if result.ratio < 1 and result.stored_bytes > _WORTH_SAYING:
         warn(f"{path} is larger than its source. Keep the source, or allow a larger error.")
     return result
-
-
-def _with_pairs_known(stack: Stack) -> Stack:
-    """Velocities have a sign, so these are A and B frames, whose flicker is no yardstick."""
-    is_bare = stack.kind == "fields" and stack.x is None and stack.metadata.units is None
-    if is_bare and stack.dtype.kind == "u" and stack.ndim == 4 and stack.shape[1] == 2:
-        return Stack(stack.source, replace(stack.metadata, kind="pairs", components=None))
-    return stack
 
 
 def _write_lossless(record: Record, draft: Draft) -> Layout:

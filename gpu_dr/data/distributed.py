@@ -12,7 +12,7 @@ from gpu_dr.data.source import Source, WrappingSource, as_slice
 from gpu_dr.data.stack import Stack
 
 
-class _OnWorkers(WrappingSource):
+class OnWorkers(WrappingSource):
     def __init__(self, inner: Source, cluster: Cluster) -> None:
         super().__init__(inner)
         self._cluster, self.in_memory = cluster, False

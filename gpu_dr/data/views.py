@@ -1,11 +1,12 @@
 """Lazy views that rearrange or change the points of each snapshot."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 
 from gpu_dr.backend.arrays import to_host
-from gpu_dr.data.source import FillingSource, Origin, Source, WrappingSource
+from gpu_dr.data.source import FillingSource, Origin, Source, WrappingSource, as_slice
 
 _BLOCK_POINTS = 2**22
 
@@ -89,3 +90,27 @@ class Weighted(_View):
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         factors = self.factors.reshape(-1)[points] if self.factors.ndim else self.factors
         np.multiply(to_host(self.inner.read(frames, points)), factors, out=out)
+
+
+class Joined(FillingSource):
+    """The snapshots of several sources in turn."""
+
+    def __init__(self, parts: list[Source]) -> None:
+        self.parts, self._starts = parts, np.cumsum([0, *(part.shape[0] for part in parts)])
+        self.shape = (int(self._starts[-1]), *parts[0].shape[1:])
+        self.dtype = np.result_type(*(part.dtype for part in parts))
+        self.cheap_points = all(part.cheap_points for part in parts)
+        self.in_memory = all(part.in_memory for part in parts)
+
+    def files(self) -> list[Path]:
+        return [file for part in self.parts for file in part.files()]
+
+    def fingerprint(self) -> str:
+        return "".join(part.fingerprint() for part in self.parts)
+
+    def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
+        owners = np.searchsorted(self._starts, frames, side="right") - 1
+        for owner in np.unique(owners).tolist():
+            rows = np.flatnonzero(owners == owner)
+            block = self.parts[owner].read(frames[rows] - self._starts[owner], points)
+            out[as_slice(rows) or rows] = to_host(block)

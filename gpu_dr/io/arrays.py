@@ -1,6 +1,7 @@
 """Arrays of any library as stacks, without copying them."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, is_on_gpu
 from gpu_dr.backend.cluster import Cluster
 from gpu_dr.backend.device import select_device
-from gpu_dr.data.distributed import _OnWorkers
+from gpu_dr.data.distributed import OnWorkers
 from gpu_dr.data.memory_map import MemoryMapSource, map_behind
+from gpu_dr.data.metadata import axes_of
 from gpu_dr.data.source import ArraySource
 from gpu_dr.data.stack import Stack
+from gpu_dr.data.views import ChosenPoints, Reshaped
 from gpu_dr.errors import DeviceError, InputError
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
@@ -25,7 +28,7 @@ def as_stack(snapshots: Any) -> Stack:
         raise InputError(f"Expected snapshots, not a path. Pass load({str(snapshots)!r}).")
     if hasattr(snapshots, "toarray"):
         raise InputError("Sparse input is not supported. Pass its toarray().")
-    if type(snapshots).__module__.startswith("xarray."):
+    if is_xarray(snapshots):
         from gpu_dr.io.readers.containers.labelled import from_xarray
 
         return from_xarray(snapshots)
@@ -50,6 +53,51 @@ def as_stack(snapshots: Any) -> Stack:
     if (whole_map := map_behind(array)) is not None:
         return Stack(MemoryMapSource(array, whole_map))
     return Stack(ArraySource(array))
+
+
+def is_xarray(values: Any) -> bool:
+    return type(values).__module__.startswith("xarray.")
+
+
+def arranged(snapshots: Any, **request: Any) -> Stack:
+    """An array or a stack with its axes in order, by the arguments of `load` that name them."""
+    from gpu_dr.io.readers.containers.catalog import Catalog, Entry
+    from gpu_dr.io.readers.containers.labelled import from_xarray
+    from gpu_dr.io.readers.containers.snapshots import lay_out
+
+    if is_xarray(snapshots):
+        return from_xarray(snapshots, **request)
+    stack = as_stack(snapshots)
+    if all(value is None for value in request.values()):
+        return stack
+    before, is_stack = stack.metadata, stack is snapshots
+    if is_stack:
+        own = axes_of(stack.kind, stack.shape[1:])
+        request["axes"] = request["axes"] or (own and f"t{own}") or None
+    entries = {axis: Entry.of(values) for axis, values in before.coordinates.items()}
+    entries["the array"] = Entry(stack.shape, stack.dtype, list)
+    layout = lay_out(Catalog(None, entries, default=("the array",)), **request)
+    order, flipped, found = layout.arrangement.axes, layout.arrangement.flipped, layout.metadata
+    if is_stack and order[0] != 0:
+        raise InputError("A stack has time along its first axis, so axes must start with t.")
+    array = (
+        np.arange(stack.n_points).reshape(1, *stack.shape[1:]) if is_stack else as_array(snapshots)
+    )
+    kept = [axis for axis in order if axis is not None]
+    array = array.transpose(*kept, *sorted(set(range(array.ndim)) - set(kept)))
+    array = array[(None,) * (order[0] is None) + (...,) + (0,) * (array.ndim - len(kept))]
+    array = array[tuple(slice(None, None, -1 if n in flipped else 1) for n in range(array.ndim))]
+    if not is_stack:
+        source = as_stack(array).source
+        return Stack(
+            source if source.shape == layout.shape else Reshaped(source, layout.shape), found
+        )
+    places = {"kind": found.kind, "x": found.x, "y": found.y, "z": found.z}
+    names = (
+        before.components if (found.kind, layout.shape[1]) == (stack.kind, stack.shape[1]) else None
+    )
+    metadata = replace(before, components=names or found.components, **places)  # type: ignore[arg-type]
+    return Stack(ChosenPoints(stack.source, array.reshape(layout.shape[1:])), metadata)
 
 
 def _is_dask(values: Any) -> bool:
@@ -81,6 +129,18 @@ def distribute(snapshots: Any, scheduler: Any) -> Stack:
     Args:
         snapshots: A stack, whose files must have the same path on every worker, or an array.
         scheduler: An address such as "tcp://node1:8786", a Dask cluster or a client.
+
+    Returns:
+        A stack that every job takes. Once the client has closed, this process reads it.
+
+    Raises:
+        DeviceError: If no scheduler answers, or it has no workers.
+
+    Examples:
+        >>> from distributed import Client
+        >>> with Client(n_workers=1, processes=False, dashboard_address=None) as client:
+        ...     dr.POD(2).fit(dr.distribute(dr.transient_wake(50), client)).embedding_.shape
+        (50, 2)
     """
     stack = as_stack(snapshots)
-    return Stack(_OnWorkers(stack.source, Cluster.at(scheduler)), stack.metadata)
+    return Stack(OnWorkers(stack.source, Cluster.at(scheduler)), stack.metadata)

@@ -37,8 +37,9 @@ def _images(module: str, *options: str, is_video: bool = False) -> Format:
     return Format("images", f"images.{module}:open_images", options, is_video=is_video)
 
 
+OF_ARRAYS = ("variable", "time_axis", "axes", "x", "y", "z")
 _FIELDS = Format("fields", "fields.opening:open_fields")
-_CONTAINER = Format("containers", "containers.opening:open_container", ("variable", "time_axis"))
+_CONTAINER = Format("containers", "containers.opening:open_container", OF_ARRAYS)
 FORMATS = {
     **dict.fromkeys((".tif", ".btf"), _images("tiff")),
     **dict.fromkeys((".png", ".bmp", ".jpg"), _images("picture")),
@@ -82,7 +83,10 @@ def open_file(path: str | os.PathLike[str], **options: Any) -> Stack:
         raise unknown_format(str(path))
     reader = pkgutil.resolve_name(f"gpu_dr.io.readers.{found.reader}")
     with reading(path, _CALLED.get(found.family, f"a {path.suffix} file of arrays")):
-        return reader(path, **{name: options[name] for name in found.options if name in options})
+        stack = reader(path, **{name: options[name] for name in found.options if name in options})
+    if found.family == "images" and stack.kind != "images":  # however few its rows
+        return Stack(stack.source, replace(stack.metadata, kind="images"))
+    return stack
 
 
 def writer_for(path: Path) -> Any:

@@ -42,7 +42,7 @@ def check_output(
     if os.path.isdir(path):
         raise OutputError(f"{path} is a folder. Give the name of a file.")
     if not overwrite:
-        raise OutputError(f"{path} exists. Choose another name, or ask to overwrite it.")
+        raise OutputError(f"{path} exists. Choose another name, or give overwrite=True.")
 
 
 def check_disk_space(path: str | os.PathLike[str], n_bytes: float) -> None:

@@ -1,118 +1,62 @@
 """The contract that all five methods share."""
 
-import os
+import copy
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_dr.backend import tuning
 from gpu_dr.backend.arrays import Array, as_given, copy_into, is_on_gpu, to_host, working_dtype
 from gpu_dr.backend.device import Device, select_device
-from gpu_dr.backend.stages import recording_choices, stage
+from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
-from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.planner import block_bytes
 from gpu_dr.data.source import ComputedSource, Source
 from gpu_dr.data.stack import Stack
+from gpu_dr.data.stretches import Stretch, checked_stretches, stretches_of
 from gpu_dr.errors import warn
+from gpu_dr.flow.phases import ModePair, mode_pairs, phase_of
+from gpu_dr.flow.spectra import Spectrum, power_spectrum
 from gpu_dr.io.arrays import as_array, as_stack
 from gpu_dr.methods import checks, stored_form
-from gpu_dr.models import Model
+from gpu_dr.methods.fitted import SnapshotModel
 from gpu_dr.ops.eigen.largest import signs_of
-from gpu_dr.ops.snapshots.preparation import report_lost, without_lost_frames
-from gpu_dr.ops.snapshots.space import Space
-from gpu_dr.ops.snapshots.view import Snapshots, check_not_empty
+from gpu_dr.ops.snapshots.preparation import report_lost
+from gpu_dr.ops.snapshots.view import Snapshots
 
 # Takes coordinates, and which fitted snapshot each row is (or None); gives snapshots.
 Decoding = Callable[[np.ndarray, np.ndarray | None], Array]
-_PUBLIC = (
-    "route",
-    "solver",
-    "n_filled",
-    "n_outliers",
-    "lost",
-    "approximate",
-    "gamma",
-    "landmark_error",
-)
 
 
-class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Model):
-    """Snapshots to a few coordinates, and back.
+class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SnapshotModel):
+    """A model that turns snapshots into a few coordinates, and back.
+
+    It has the attributes of `SnapshotModel` too.
 
     Attributes:
+        embedding_: The fitted snapshots' coordinates, `(n_t, n_components)`. NaN for lost ones.
+        eigenvalues_: Of the method's own matrix, not divided by n_t. Always float64.
         n_components_: The number of coordinates.
-        n_filled_: How many missing values were filled.
-        n_outliers_: How many vectors, or values of other data, were taken out as spurious.
-        lost_: The numbers of the snapshots that were too empty to take part.
-        n_left_out_: How many points were too seldom valid to take part.
         landmark_error_: With landmarks: the estimated angle, in degrees, between the coordinates
             and the exact ones. Otherwise None.
         approximate_: Whether landmarks or `partial_fit` stood in for the exact method.
     """
 
-    n_components: Any
-    weights: Any
-    fill: str
-    min_valid: float
-    outliers: str
-    device: str
-    memory_limit: float | None
-
-    _FORM: ClassVar[dict[str, Any]] = stored_form.COMMON  # the attributes that are saved
-    route_: str
-    solver_: str
-    lost_: np.ndarray
+    _FORM: ClassVar[dict[str, Any]] = stored_form.COMMON
     landmark_error_: float | None
     _coordinates: np.ndarray  # of the snapshots that are not lost
     _eigenvalues: np.ndarray
-    _metadata: Metadata
-    _space: Space
-    _dtype: str  # of results
-    _precision: str  # of the arithmetic
-    _on_gpu = False
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the coordinates of snapshots `X`: an array, memory map, CuPy array or `Stack`."""
-        return self._learn(X, self._fit)
 
     def _learn(self, X: Any, learn: Callable[[Snapshots], None]) -> Self:
-        self._forget()
-        checks.repair_settings(self.fill, self.min_valid, self.outliers)
+        def exactly(data: Snapshots) -> None:
+            self.approximate_, self.landmark_error_ = False, None
+            learn(data)
 
-        def attempt(stack: Stack) -> Snapshots:
-            check_not_empty(stack)
-            device = X.device if isinstance(X, Snapshots) else self._device(stack)
-            self._check_settings(stack)
-            self._check_memory(stack, device)
-            with stage(f"fit {type(self).__name__}"), recording_choices() as choices:
-                self._remember_training(stack)
-                data = X if isinstance(X, Snapshots) else self._prepare(stack, device)
-                self.approximate_, self.landmark_error_ = False, None
-                learn(data)
-            self.route_ = ", ".join([device.name, data.dtype.name, *choices["route"]])
-            self.solver_ = ", ".join(choices["solver"]) or "dense"
-            return data
-
-        stack = X.original if isinstance(X, Snapshots) else as_stack(X)
-        try:
-            data, self.lost_ = without_lost_frames(attempt, stack)
-        except BaseException:
-            self._forget()
-            raise
-        if data is not X:
-            data.report_repairs()
-        self._space, self._metadata = data.space, stack.metadata
-        self.n_filled_, self.n_outliers_ = data.n_filled, data.n_outliers
-        self._dtype, self._precision = working_dtype(stack.dtype).name, data.dtype.name
-        self._on_gpu, self._input_files = stack.source.on_gpu, list(stack.source.files())
-        return self
+        return super()._learn(X, exactly)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Fit, and return `embedding_`."""
@@ -122,6 +66,12 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """The coordinates (m, n_components) of new snapshots, which may have gaps of their own.
 
         Spurious values are found by the thresholds of `fit`. A lost snapshot gets NaN.
+
+        Args:
+            snapshots: Of the fitted shape, with time along the first axis.
+
+        Raises:
+            InputError: If they have another shape, or the training data has changed.
         """
         check_is_fitted(self)
         stack = snapshots.original if isinstance(snapshots, Snapshots) else as_stack(snapshots)
@@ -143,9 +93,20 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self.encode(X)
 
     def decode(self, coordinates: Any, lazy: bool = False) -> Any:
-        """Snapshots in their own shape and units; with `lazy`, as a `Stack` of any size."""
+        """Snapshots from coordinates, in their own shape and units.
+
+        Args:
+            coordinates: `(m, n_components)`, or fewer columns for the leading coordinates alone.
+            lazy: Whether to give a `Stack`, which may be of any size.
+
+        Raises:
+            InputError: If there are too many columns, or a row is partly NaN.
+            MemoryLimitError: If the result does not fit, and is not lazy.
+        """
         check_is_fitted(self)
         z = checks.coordinates(coordinates, self.n_components_)
+        if z.shape[1] < self.n_components_:
+            return self._of_columns(np.arange(z.shape[1])).decode(coordinates, lazy)
         if lazy:
             return self._lazy(z, None)
         on_gpu = is_on_gpu(as_array(coordinates))
@@ -167,11 +128,79 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """The same as `decode`."""
         return self.decode(X)
 
-    def reconstruct(self) -> Stack:
-        """The fitted snapshots as the model gives them back. None is its own neighbour."""
+    def reconstruct(self, modes: Sequence[int] | None = None) -> Stack:
+        """The fitted snapshots as the model gives them back. None is its own neighbour.
+
+        Args:
+            modes: The coordinates to use, numbered from 1. By default all. The mean is always kept.
+
+        Returns:
+            A lazy stack with the record's grid and times.
+
+        Raises:
+            InputError: If there is no such coordinate.
+        """
         check_is_fitted(self)
+        model = self._of_columns(checks.mode_numbers(modes, self.n_components_))
         selves = self._with_lost(np.arange(len(self._coordinates)), 0)
-        return self._lazy(self._with_lost(self._coordinates), selves)
+        return model._lazy(self._with_lost(model._coordinates), selves)
+
+    def spectrum(self, block_size: int | None = None) -> Spectrum:
+        """The power spectrum of each coordinate.
+
+        Args:
+            block_size: The snapshots in each of Welch's segments. By default 128 to 512.
+
+        Raises:
+            InputError: If the record has no `dt`, or uneven times.
+        """
+        check_is_fitted(self)
+        n = self._n_kept() + len(self.lost_)
+        stretches = checked_stretches(self._metadata, n, self.lost_, "A spectrum")
+        return power_spectrum(self._coordinates, stretches, block_size)
+
+    def pairs(self) -> list[ModePair]:
+        """The pairs of coordinates that carry one oscillation each, with their frequencies."""
+        has_times = self._metadata.times_of(0) is not None
+        return mode_pairs(self._coordinates, self._stretches(), has_times)
+
+    def phase(self, first: int = 1, second: int = 2) -> np.ndarray:
+        """Each snapshot's phase in the oscillation that two coordinates carry.
+
+        Args:
+            first: The number of one coordinate, from 1. The phase is 0 at its maximum.
+            second: That of the other.
+
+        Returns:
+            Radians from 0 to 2π that rise with time, for `phase_average`. NaN for lost snapshots.
+        """
+        stretches = self._stretches()
+        pair = self._coordinates[:, checks.mode_numbers([first, second], self.n_components_)]
+        return self._with_lost(phase_of(pair, stretches))
+
+    def _stretches(self) -> list[Stretch]:
+        check_is_fitted(self)
+        return stretches_of(self._metadata, self._n_kept() + len(self.lost_), self.lost_)
+
+    def _n_kept(self) -> int:
+        return len(self._coordinates)
+
+    def _of_columns(self, columns: np.ndarray) -> Self:
+        """The model that decodes from these coordinates alone."""
+        if np.array_equal(columns, np.arange(self.n_components_)):
+            return self
+        model = copy.copy(self)
+        model._coordinates = np.ascontiguousarray(self._coordinates[:, columns])
+        model._narrow(columns, self)
+        return model
+
+    @abstractmethod
+    def _narrow(self, columns: np.ndarray, whole: Self) -> None:
+        """Let this copy of `whole` decode from the coordinates that it is left with."""
+
+    @abstractmethod
+    def _patterns(self) -> np.ndarray:
+        """What each coordinate adds to a snapshot, flat: its mode, or its linear part."""
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the relative error of encoding and decoding `X`, for `GridSearchCV`."""
@@ -184,71 +213,24 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             data.measured,
             decoded,
             mean=self.mean_,
+            weights=self._space.weights,
             device=self.device,
             memory_limit=self.memory_limit,
         )
 
     @property
     def embedding_(self) -> Array:
-        """The fitted snapshots' coordinates, (n_t, n_components). NaN for lost ones."""
         return self._result(self._with_lost(self._coordinates))
 
     @property
     def eigenvalues_(self) -> Array:
-        """Of the method's own matrix, not divided by n_t. Always float64."""
         return as_given(self._eigenvalues.copy(), self._on_gpu)
-
-    @property
-    def mean_(self) -> Array:
-        """The mean snapshot."""
-        return self._result(self._space.shaped(self._mean()[None].copy())[0])
 
     @property
     def n_components_(self) -> int:
         return self._coordinates.shape[1]
 
-    @property
-    def n_features_in_(self) -> int:
-        return len(self._space.reference)
-
-    @property
-    def n_left_out_(self) -> int:
-        return 0 if self._space.left_out is None else int(self._space.left_out.sum())
-
     _n_features_out = n_components_
-
-    def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write coordinates, mean and any modes, with the grid, as .h5, .mat, .dat or .vtkhdf."""
-        from gpu_dr.io.writers.export import export_results
-
-        check_is_fitted(self)
-        fields, series = self._exported()
-        export_results(
-            path,
-            self._metadata,
-            fields={name: to_host(array) for name, array in fields.items()},
-            series={name: to_host(array) for name, array in series.items()},
-            overwrite=overwrite,
-            inputs=self._input_files,
-        )
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        if "outliers" not in state["settings"]:
-            state = stored_form.from_version_1(state)
-        stored_form.check_model_state(state, cls._FORM)
-        model = cls(**state["settings"])
-        checks.repair_settings(model.fill, model.min_valid, model.outliers)
-        model._space = stored_form.space_from(state["space"])
-        for name in cls._FORM:
-            setattr(model, _attribute(name), state[name])
-        return model
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_space")
-
-    def _check_fitted(self) -> None:
-        check_is_fitted(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -257,24 +239,10 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return tags
 
     @abstractmethod
-    def _check_settings(self, stack: Stack) -> None: ...
-
-    @abstractmethod
-    def _check_memory(self, stack: Stack, device: Device) -> None:
-        """Refuse a size that cannot work, before any data is read."""
-
-    @abstractmethod
-    def _fit(self, data: Snapshots) -> None: ...
-
-    @abstractmethod
     def _encode_prepared(self, queries: Snapshots) -> np.ndarray: ...
 
     @abstractmethod
     def _decoding(self, n_rows: int) -> Decoding: ...
-
-    @abstractmethod
-    def _mean(self) -> np.ndarray:
-        """The mean snapshot, flat."""
 
     def _encode(self, stack: Stack, notes: list[str]) -> np.ndarray:
         """What had to be repaired is added to `notes`."""
@@ -286,9 +254,6 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         notes.extend(queries.repair_notes())
         return coordinates
 
-    def _remember_training(self, stack: Stack) -> None:
-        """For models that go on using the data."""
-
     def _bytes_to_travel(self) -> int:
         """What a Dask worker must hold to encode or decode."""
         return self._coordinates.nbytes + 8 * self.n_components_ * self.n_features_in_
@@ -296,33 +261,9 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _training_source(self) -> Source | None:
         return None
 
-    def _exported(self) -> tuple[dict[str, Array], dict[str, Array]]:
+    def _exported(self) -> tuple[dict[str, Any], dict[str, Array]]:
         series = {"embedding": self.embedding_, "eigenvalues": self.eigenvalues_}
         return {"mean": self.mean_[None]}, series
-
-    def _state(self) -> dict[str, Any]:
-        settings = self.get_params(deep=False) | {"device": "auto", "memory_limit": None}
-        if self.weights is not None:
-            settings["weights"] = to_host(self.weights)
-        stored = {name: getattr(self, _attribute(name)) for name in self._FORM}
-        return {"settings": settings, "space": stored_form.space_state(self._space), **stored}
-
-    def _device(self, stack: Stack | None = None) -> Device:
-        """For work on `stack`, or else on the fitted snapshots."""
-        if stack is None:
-            n, p, elsewhere = len(self._coordinates), self.n_features_in_, self._on_gpu
-        else:
-            n, p = len(stack), stack.n_points
-            elsewhere = stack.source.on_gpu or stack.cluster is not None
-        small = n * n * (p + tuning.TERMS_A_PAIR) < tuning.SMALL_JOB and not elsewhere
-        return select_device(self.device, self.memory_limit, small=small)
-
-    def _prepare(self, stack: Stack, device: Device) -> Snapshots:
-        repairs: Any = {"fill": self.fill, "min_valid": self.min_valid, "outliers": self.outliers}
-        return Snapshots(stack, device, weights=self.weights, drops_lost=True, **repairs)
-
-    def _in_space(self, stack: Stack, device: Device) -> Snapshots:
-        return Snapshots.in_space(stack, device, self._space, self._precision, self._mean)
 
     def _set_embedding(
         self, coordinates: np.ndarray, eigenvalues: np.ndarray, next_eigenvalue: float
@@ -333,13 +274,6 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self._coordinates = np.multiply(coordinates, signs, order="C")
         self._eigenvalues = np.array(eigenvalues)
         return signs
-
-    def _with_lost(self, rows: np.ndarray, filler: float = np.nan) -> np.ndarray:
-        """A row for each snapshot that `fit` was given."""
-        return np.insert(rows, self.lost_ - np.arange(len(self.lost_)), filler, axis=0)
-
-    def _result(self, array: np.ndarray) -> Array:
-        return as_given(array.astype(self._dtype), self._on_gpu)
 
     def _decoding_in_parts(self, n_rows: int, device: Device) -> tuple[Decoding, int, bool]:
         """Also the rows to give it at once, and whether each call costs a pass over the data."""
@@ -359,17 +293,8 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         source.memory_limit, source.reads_in_passes = device.memory_limit, in_passes
         source.bytes_to_travel = self._bytes_to_travel()
         if selves is None:  # other snapshots than the fitted ones: their times are unknown
-            return Stack(source, replace(self._metadata, dt=None))
+            return Stack(source, self._metadata.timeless())
         return Stack(source, self._metadata)
-
-    def _forget(self) -> None:
-        for name in (*map(_attribute, self._FORM), "_space", "_cache", "_growing"):
-            self.__dict__.pop(name, None)
-
-
-def _attribute(stored_name: str) -> str:
-    is_public = stored_name in _PUBLIC
-    return f"{stored_name}_" if is_public else f"_{stored_name}"
 
 
 def _unless_lost(

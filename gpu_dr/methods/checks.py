@@ -67,9 +67,20 @@ def snapshot_shape(stack: Stack, shape: tuple[int, ...], method: str) -> None:
         )
 
 
+def mode_numbers(modes: Any, count: int) -> np.ndarray:
+    """Places among `count` modes, from their numbers. None stands for all."""
+    numbers = np.arange(1, count + 1) if modes is None else np.atleast_1d(modes)
+    is_list = numbers.ndim == 1 and numbers.dtype.kind in "iu" and len(set(numbers)) == len(numbers)
+    if not (is_list and len(numbers) and 1 <= numbers.min() <= numbers.max() <= count):
+        raise InputError(
+            f"Modes are numbered from 1 to {count}, each once, and cannot be {modes!r}."
+        )
+    return numbers - 1
+
+
 def coordinates(z: Any, n_components: int) -> np.ndarray:
     z = np.array(to_host(as_array(z)), np.float64)
-    if z.ndim != 2 or z.shape[1] != n_components:
+    if z.ndim != 2 or not 0 < z.shape[1] <= n_components:
         raise InputError(
             f"Coordinates must have shape (m, {n_components}), a row a snapshot, not {z.shape}."
         )

@@ -108,6 +108,12 @@ class CompactModel(Reduction):
         pod, inner = self._parts()
         return partial(_in_turn, inner._decoding(n_rows), pod._decoding(n_rows))
 
+    def _narrow(self, columns: np.ndarray, whole: Self) -> None:
+        self._inner = whole._parts()[1]._of_columns(columns)
+
+    def _patterns(self) -> np.ndarray:
+        return self._parts()[1]._patterns() @ self._pod._modes
+
     def _mean(self) -> np.ndarray:
         return self._pod._mean()
 

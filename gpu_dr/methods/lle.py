@@ -46,7 +46,7 @@ class LLE(ManifoldReduction):
         reg: float = 1e-3,
         *,
         decoder: str | Decoder = "auto",
-        weights: Any = None,
+        weights: Any = "grid",
         fill: str = "interpolate",
         min_valid: float = 0.5,
         outliers: str = "auto",

@@ -45,7 +45,7 @@ class MDS(ManifoldReduction):
         n_landmarks: int | None = None,
         *,
         decoder: str | Decoder = "auto",
-        weights: Any = None,
+        weights: Any = "grid",
         fill: str = "interpolate",
         min_valid: float = 0.5,
         outliers: str = "auto",

@@ -17,6 +17,7 @@ from gpu_dr.errors import InputError, warn
 from gpu_dr.io.arrays import as_stack
 from gpu_dr.ops.eigen.principal import SecondMoments
 from gpu_dr.ops.paths.lengths import Geodesics
+from gpu_dr.ops.snapshots.space import flat_weights
 from gpu_dr.ops.snapshots.view import Snapshots
 
 _MOST_ENTRIES = 4e8  # of the geodesic matrix, before its rows are sampled
@@ -30,6 +31,7 @@ def reconstruction_error(
     norm: str = "frobenius",
     *,
     mean: Any = None,
+    weights: Any = "grid",
     device: str = "auto",
     memory_limit: float | None = None,
 ) -> float:
@@ -43,7 +45,7 @@ def reconstruction_error(
     """
     if norm not in ("frobenius", "spectral"):
         raise InputError(f'norm must be "frobenius" or "spectral", not {norm!r}.')
-    pair = _Pair(as_stack(x), as_stack(x_hat), mean)
+    pair = _Pair(as_stack(x), as_stack(x_hat), mean, weights)
     measure = _frobenius_norms if norm == "frobenius" else _spectral_norms
     error, size = measure(pair, select_device(device, memory_limit))
     if not np.isfinite(error + size) or size == 0:
@@ -54,11 +56,13 @@ def reconstruction_error(
 class _Pair:
     """Reads the truth and the estimate side by side, and gives the two matrices to measure."""
 
-    def __init__(self, truth: Stack, estimate: Stack, mean: Any) -> None:
+    def __init__(self, truth: Stack, estimate: Stack, mean: Any, weights: Any) -> None:
         if truth.shape != estimate.shape:
             raise InputError(f"x has shape {truth.shape}, but x_hat has shape {estimate.shape}.")
         self.truth, self.estimate = truth, estimate
         self.mean = np.zeros(1) if mean is None else to_host(mean).reshape(-1)
+        weights = flat_weights(weights, truth if truth.x is not None else estimate)
+        self.roots = None if weights is None else np.sqrt(weights)
         # The pass goes to the workers that read the truth, if they can make the estimate too.
         made, cluster = estimate.source, truth.cluster
         travels = cluster and not made.in_memory and cluster.each_can_hold(made.bytes_to_travel)
@@ -76,6 +80,8 @@ class _Pair:
     def terms(self, both: Array) -> Array:
         xp, truth = array_module(both), both[0].astype(np.float64)
         terms = xp.stack([truth - both[1], truth - to_device_of(both, self.mean)])
+        if self.roots is not None:
+            terms *= to_device_of(both, self.roots)
         return xp.where(xp.isnan(terms).any(axis=0), 0, terms)
 
     def sums_of_squares(self, both: Array, _: Part) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from gpu_dr.backend.arrays import to_host
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.planner import read_whole
@@ -168,6 +169,16 @@ class ManifoldReduction(Reduction):
             queries.cache_for_passes()
             results.append(self._encode_measured(queries, notes))
         return np.concatenate(results)
+
+    def _narrow(self, columns: np.ndarray, whole: Self) -> None:
+        """Its decoder is fitted on those coordinates, once for each choice of them."""
+        self.n_components = len(columns)
+        shared = {"data": whole._data(), "cluster": self._training.cluster}
+        self._cache, self._settled = whole._cache.setdefault(str(columns.tolist()), (shared, {}))
+
+    def _patterns(self) -> np.ndarray:
+        z = self._coordinates - self._coordinates.mean(axis=0)
+        return to_host(self._data().combine(z.T / (z * z).sum(axis=0)[:, None]))
 
     def _bytes_a_query(self) -> int:
         return 2**12

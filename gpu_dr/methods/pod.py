@@ -62,7 +62,7 @@ class POD(Reduction):
         n_components: int | float | str = 2,
         center: bool = True,
         *,
-        weights: Any = None,
+        weights: Any = "grid",
         fill: str = "interpolate",
         min_valid: float = 0.5,
         outliers: str = "auto",
@@ -100,6 +100,7 @@ class POD(Reduction):
                 self._grow(growing, data)
         self.lost_ = np.append(self.lost_, numbers[data.lost])
         self.n_outliers_ += data.n_outliers
+        self._metadata = self._metadata.timeless(self._metadata.dt)
         self._input_files = [*self._input_files, *stack.source.files()]
         data.report_repairs()
         report_lost(numbers[data.lost], "They take no part, and their coordinates are NaN")
@@ -240,6 +241,12 @@ class POD(Reduction):
         modes = self._device().put(self._modes, self._dtype)
         origin = to_device_of(modes, self._average * self._centred, self._dtype)
         return partial(_expand, self._space, modes, origin)
+
+    def _narrow(self, columns: np.ndarray, whole: Self) -> None:
+        self._modes = whole._modes[columns]
+
+    def _patterns(self) -> np.ndarray:
+        return self._modes
 
     def _exported(self) -> tuple[dict[str, Array], dict[str, Array]]:
         fields, series = super()._exported()

@@ -28,12 +28,12 @@ _SPACE = {
     "left_out": (None, Numbers("b", "p")),
     "gap_means": (None, Numbers("f", "p", gaps=True)),
     "gappy_modes": (None, Numbers("f", "gappy p")),
-    "on_grid": bool,
+    "grid_axes": {0, 2, 3},
+    "neighbours": (None, Numbers("i", "nodes near", below="nodes")),
+    "is_uneven": bool,
     "screen": (None, _SCREEN),
 }
-COMMON = {
-    "coordinates": Numbers("f", "n k"),
-    "eigenvalues": Numbers("f", "k", least=0),
+_OF_ALL = {
     "metadata": Metadata,
     "dtype": _PRECISIONS,
     "precision": _PRECISIONS,
@@ -42,6 +42,12 @@ COMMON = {
     "n_filled": int,
     "n_outliers": int,
     "lost": Numbers("i", "lost", least=0),
+}
+IN_TIME = {**_OF_ALL, "n_bridged": int, "time_resolved": bool}
+COMMON = {
+    **_OF_ALL,
+    "coordinates": Numbers("f", "n k"),
+    "eigenvalues": Numbers("f", "k", least=0),
     "approximate": bool,
     "landmark_error": (None, float),
 }
@@ -64,7 +70,8 @@ def space_state(space: Space) -> dict[str, Any]:
 def space_from(state: dict[str, Any]) -> Space:
     """Of a state that has been checked."""
     shape, screen = tuple(state["shape"]), None
-    require(len(shape) > 1 or not state["on_grid"], "grid")
+    require(len(shape) >= state["grid_axes"], "grid")
+    require(state["neighbours"] is None or len(state["neighbours"]) == shape[-1], "points")
     if fields := dict(state["screen"] or {}):
         screen = Screen(*fields.pop("range").tolist(), **fields)
         on_grid = screen.floor is not None and len(shape) > 2 and screen.floor.shape == shape[:1]
@@ -78,7 +85,8 @@ def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     added = {"n_outliers": 0, "lost": np.empty(0, np.int64), "landmark_error": None, "counts": None}
     added |= {"route": "unknown", "solver": "unknown"}
     settings, space = {"outliers": "keep"} | state["settings"], state["space"]
-    space = {"screen": None, "on_grid": len(space["shape"]) > 1} | space
+    space = {"screen": None, "neighbours": None, "is_uneven": False} | space
+    space["grid_axes"] = 2 * (len(space["shape"]) > 1)
     return added | state | {"settings": settings, "space": space}
 
 
@@ -87,7 +95,7 @@ def check_model_state(state: dict[str, Any], form: dict[str, Any]) -> None:
     n, shape = lengths["n"], tuple(state["space"]["shape"])
     require(min(shape, default=0) > 0 and math.prod(shape) == lengths["p"], "shape")
     require(min(n, lengths["k"]) > 0, "coordinates")
-    check_metadata(state["metadata"], shape)
+    check_metadata(state["metadata"], shape, n + len(state["lost"]))
     lost = state["lost"]
     require((np.diff(lost) > 0).all() and lost.max(initial=0) < n + len(lost), "lost snapshots")
     if "training" in form:

@@ -156,7 +156,7 @@ class RegimeClassifier(Model):
         self._units, self._default_noise = units, None
         self.runs_, self.drift_, self.sensor_names_, self._placed = runs, drift, names, None
         self.snapshot_shape_ = records[0].stack.shape[1:]
-        self.metadata_ = replace(records[0].stack.metadata, dt=None)
+        self.metadata_ = records[0].stack.metadata.timeless()
         return self
 
     def _drift_for(self, runs: list[Run]) -> Drift:

@@ -155,9 +155,9 @@ def _decompose(stack: Stack, n_modes: Any, device: Device) -> tuple[np.ndarray, 
     def fitted(count: Any) -> POD:
         with warnings.catch_warnings():  # how the weakest mode kept is mixed does not matter here
             warnings.filterwarnings("ignore", "Eigenvalues|Snapshots with", GpuDrWarning)
-            return POD(count, outliers="keep", device=device.name, memory_limit=device.spare).fit(
-                stack
-            )
+            return POD(
+                count, weights=None, outliers="keep", device=device.name, memory_limit=device.spare
+            ).fit(stack)
 
     is_share = isinstance(n_modes, float)
     most = min(MOST_MODES if is_share else math.inf, len(stack) - 1, stack.n_points)

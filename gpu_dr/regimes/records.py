@@ -10,6 +10,7 @@ import numpy as np
 
 from gpu_dr.backend.device import Device
 from gpu_dr.data.stack import Stack
+from gpu_dr.data.stretches import stretches_of
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.arrays import as_stack
 from gpu_dr.ops.snapshots.spurious import Screened
@@ -46,7 +47,8 @@ def as_records(records: Mapping[Any, Any], dt: Any) -> list[Record]:
         steps = steps if isinstance(steps, list | tuple) else [steps] * len(stacks)
         if len(steps) != len(stacks):
             raise InputError(f"{label!r} has {len(stacks)} runs, but dt has {len(steps)} steps.")
-        found += [_checked(label, *pair) for pair in zip(stacks, steps, strict=True)]
+        for stack, step in zip(stacks, steps, strict=True):
+            found += [_checked(label, part, step) for part in _evenly_sampled(stack)]
     for record in found:
         if record.stack.shape[1:] != found[0].stack.shape[1:]:
             raise InputError(
@@ -54,6 +56,17 @@ def as_records(records: Mapping[Any, Any], dt: Any) -> list[Record]:
                 f"{found[0].label!r} have {found[0].stack.shape[1:]}. Use the same sensors in all."
             )
     return found
+
+
+def _evenly_sampled(stack: Stack) -> list[Stack]:
+    """Its runs, cut again at each gap in their numbering."""
+    if not (stack.metadata.timing and len(stack)):
+        return [stack]
+    parts = [stack[each.rows] for each in stretches_of(stack.metadata, len(stack), bridge=0)]
+    long = [part for part in parts if len(part) >= FEWEST_SNAPSHOTS]
+    if long and len(long) < len(parts):
+        warn(f"Left out {len(parts) - len(long)} stretches of under {FEWEST_SNAPSHOTS} snapshots.")
+    return long or [max(parts, key=len)]
 
 
 def _checked(label: Any, stack: Stack, dt: Any) -> Record:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.data.grid import Grid
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.errors import InputError
 
 _OTHER_UNIT = 10  # a gap in size by this factor parts one kind of sensor from the next
 _MOST_UNITS = 5  # more gaps are the tail of a flow that fades in space
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
-_AT_A_PLACE = re.compile(rf"([a-z_]\w*?)[\s(@]+{_NUMBER}[\s,;]+{_NUMBER}\s*\)?")
 
 
 @dataclass(frozen=True)
@@ -54,60 +54,43 @@ class Units:
 
 @dataclass(frozen=True)
 class Places:
-    """The points of a vector field, named as `u(12.5, 3)`. Without a grid, x and y count points."""
+    """The points of a vector field, named as `u(12.5, 3)`. Unknown positions are counted."""
 
     components: tuple[str, ...]
-    x: np.ndarray
-    y: np.ndarray
+    grid: Grid
 
     @classmethod
     def of(cls, shape: tuple[int, ...], metadata: Metadata) -> "Places | None":
-        if (
-            metadata.kind != "fields"
-            or len(shape) != 3
-            or not (metadata.components or shape[0] <= 3)
-        ):
+        grid = Grid.of(metadata, shape)
+        if metadata.kind != "fields" or grid is None or not (metadata.components or shape[0] <= 3):
             return None
-        x, y = (
-            np.arange(n) if a is None else a
-            for a, n in ((metadata.x, shape[2]), (metadata.y, shape[1]))
-        )
-        return cls(tuple(metadata.components or "uvw"[: shape[0]]), x, y)
-
-    @property
-    def _shape(self) -> tuple[int, int, int]:
-        return len(self.components), len(self.y), len(self.x)
+        return cls(tuple(metadata.components or "uvw"[: shape[0]]), grid)
 
     def name(self, number: int) -> str:
-        component, row, column = np.unravel_index(number, self._shape)
-        return f"{self.components[component]}({self.x[column]:.6g}, {self.y[row]:.6g})"
+        component, node = divmod(int(number), self.grid.size)
+        position = ", ".join(f"{value:.6g}" for value in self.grid.position(node))
+        return f"{self.components[component]}({position})"
 
     def number(self, name: str) -> int:
         """Of the nearest point."""
-        match, components = _AT_A_PLACE.fullmatch(plain(name)), list(map(plain, self.components))
+        pattern = r"[\s,;]+".join([_NUMBER] * len(self.grid.coordinates))
+        match = re.fullmatch(rf"([a-z_]\w*?)[\s(@]+{pattern}\s*\)?", plain(name))
+        components = list(map(plain, self.components))
         if not match or match[1] not in components:
             raise InputError(
                 f"Unknown sensor {name!r}. Give a component and a position, such as "
                 f"{self.name(0)}, or a flat index. The components are {', '.join(self.components)}."
             )
-        places = []
-        for label, axis, value in (("y", self.y, float(match[3])), ("x", self.x, float(match[2]))):
-            slack = np.ptp(axis) / (2 * len(axis))
-            if not axis.min() - slack <= value <= axis.max() + slack:
-                raise InputError(
-                    f"The sensor {name!r} lies outside the records, whose {label} runs from "
-                    f"{axis.min():g} to {axis.max():g}."
-                )
-            places.append(int(np.abs(axis - value).argmin()))
-        return int(np.ravel_multi_index((components.index(match[1]), *places), self._shape))
+        node = self.grid.nearest(list(map(float, match.groups()[1:])), f"The sensor {name!r}")
+        return components.index(match[1]) * self.grid.size + node
 
     def within(self, region: Sequence[float]) -> np.ndarray:
         """True at the flat points of `(x_min, x_max, y_min, y_max)`."""
         if np.shape(region) != (4,):
             raise InputError(f"region must be (x_min, x_max, y_min, y_max), not {region!r}.")
-        columns = (self.x >= region[0]) & (self.x <= region[1])
-        rows = (self.y >= region[2]) & (self.y <= region[3])
-        return np.broadcast_to(rows[:, None] & columns, self._shape).ravel()
+        positions = self.grid.positions()[:, :2]
+        low, high = np.reshape(region, (2, 2)).T[:, : positions.shape[1]]
+        return np.tile(((positions >= low) & (positions <= high)).all(axis=1), len(self.components))
 
 
 def plain(name: str) -> str:

@@ -5,15 +5,19 @@ import io
 import json
 import numbers
 import os
+import platform
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from html import escape
+from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
+from gpu_dr import __version__
 from gpu_dr.io.output import atomic_folder, atomic_write
 from gpu_dr.io.tables.csv_output import write_csv
 
@@ -26,7 +30,8 @@ def save_figure(
 
 
 PAGE_NAME = "report.html"
-_DPI = 130
+_DPI, _LONGEST_LIST = 130, 12
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "matplotlib")
 _NOTHING_FROM_OUTSIDE = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 )
@@ -131,9 +136,48 @@ class Page:
             f'<figure><div class="clouds">{canvases}</div>{_tag("figcaption", caption)}</figure>'
         )
 
+    def viewer(self, content: Mapping[str, Any], caption: str, first: int = 0) -> None:
+        """A spectrum whose points show their modes. `content` is a `Viewer`'s, with its axes."""
+        self._parts.append(
+            f'<figure class="viewer" data-first="{first}" '
+            f'data-modes="{escape(json.dumps(content, separators=(",", ":")))}"><div class="panes">'
+            '<svg viewBox="0 0 480 300" role="img" aria-label="spectrum"></svg>'
+            '<div><canvas role="img"></canvas>'
+            '<div class="bar"><small></small><span></span><small></small></div></div></div>'
+            '<div class="controls"><label>Mode <select></select></label>'
+            '<label>Component <select></select></label><button type="button">Play</button>'
+            '<label>Phase <input type="range" min="0" max="360" value="0"></label></div>'
+            f"{_tag('figcaption', caption)}</figure>"
+        )
+
+    def about_the_run(
+        self,
+        command: str | None,
+        data: str,
+        inputs: Sequence[Path],
+        settings: Mapping[str, Any],
+        device: str,
+    ) -> None:
+        """What it takes to make the page again."""
+        self.heading("This run")
+        if command:
+            self.code(command)
+        names = [path.name for path in inputs]
+        versions = {"gpu_dr": __version__, "Python": platform.python_version()}
+        versions |= {name: metadata.version(name) for name in _LIBRARIES}
+        facts = {
+            "data": data,
+            "files": f"{len(names):,}: {names[0]} to {names[-1]}" if names[1:] else "".join(names),
+            **{name: _setting(value) for name, value in settings.items()},
+            "device": f"{device}, on {platform.system()} {platform.machine()}",
+            "versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+        }
+        self.table("settings", ["setting", "value"], [item for item in facts.items() if item[1]])
+
     def html(self) -> str:
         assets = files("gpu_dr.report") / "assets"
-        style, script = ((assets / name).read_text("utf-8") for name in ("page.css", "clouds.js"))
+        names = "page.css", "clouds.js", "modes.js"
+        style, *scripts = ((assets / name).read_text("utf-8") for name in names)
         contents = "".join(_link(f"#part{i}", text) for i, text in enumerate(self._headings))
         return "\n".join(
             [
@@ -144,7 +188,7 @@ class Page:
                 f"<style>{style}</style></head><body><header>{_tag('h1', self.title)}",
                 f"{_tag('p', self.subtitle)}<nav>{contents}</nav></header><main>",
                 *self._parts,
-                f"</main><script>{script}</script></body></html>",
+                f"</main><script>{''.join(scripts)}</script></body></html>",
             ]
         )
 
@@ -163,6 +207,14 @@ def report_folder(
 ) -> AbstractContextManager[Path]:
     """Refuses at once to replace a report; what is written inside arrives whole or not at all."""
     return atomic_folder(path, [PAGE_NAME], overwrite=overwrite, inputs=inputs)
+
+
+def _setting(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, tuple):
+        return ", ".join(map(str, value))
+    return f"an array of shape {np.shape(value)}" if np.size(value) > _LONGEST_LIST else str(value)
 
 
 def _tag(name: str, text: str, kind: str = "") -> str:

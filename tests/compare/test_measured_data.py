@@ -6,7 +6,8 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
 import gpu_dr as dr
-from gpu_dr.comparison.frequencies import main_frequencies
+from gpu_dr.data.metadata import Metadata
+from gpu_dr.flow.spectra import main_frequencies
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.errors.GpuDrWarning")
 
@@ -61,11 +62,11 @@ def test_the_headline_says_when_the_error_has_not_levelled_off():
 def test_no_frequency_is_given_for_noise(n):
     white = np.random.default_rng(n).standard_normal((n, 200))
     for z in (white, lfilter([1], [1, -0.8], white, axis=0), gaussian_filter1d(white, 2, axis=0)):
-        found = main_frequencies(z, 1, 1, np.ones(n))
+        found = main_frequencies(z, Metadata(dt=1), 1, np.ones(n))
         assert np.mean([row["frequency"] is not None for row in found]) < 0.04
         assert all((row["frequency"] is None) == (row["strouhal"] is None) for row in found)
     tones = white + 2 * np.sin(2 * np.pi * 0.15 * np.arange(n))[:, None]
-    found = [row["frequency"] or 0 for row in main_frequencies(tones, 1, None, None)]
+    found = [row["frequency"] or 0 for row in main_frequencies(tones, Metadata(dt=1), None, None)]
     assert np.mean(np.isclose(found, 0.15, atol=0.004)) > 0.95
 
 

@@ -6,10 +6,11 @@ from matplotlib.figure import Figure
 from scipy.signal import welch
 
 import gpu_dr as dr
-from gpu_dr.comparison.frequencies import power_spectrum
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.source import ArraySource
+from gpu_dr.data.stretches import stretches_of
 from gpu_dr.datasets import wake
+from gpu_dr.flow.spectra import power_spectrum
 from tests.methods.cases import assert_close, sheet
 
 
@@ -35,7 +36,9 @@ def test_the_wakes_shedding_frequency_is_found_at_both_ends(wake_result):
 def test_the_power_spectrum_is_welchs(n, length):
     series = np.random.default_rng(0).standard_normal((n, 2))
     for ours, theirs in zip(
-        power_spectrum(series, 0.01), welch_of(series, 100, length), strict=True
+        power_spectrum(series, stretches_of(Metadata(dt=0.01), n)),
+        welch_of(series, 100, length),
+        strict=True,
     ):
         np.testing.assert_allclose(ours, theirs[1:])
 
@@ -70,7 +73,7 @@ def test_a_rigid_rotation_has_twice_its_rate_as_vorticity(x):
 
 def test_each_plot_draws_on_the_axes_it_is_given_and_returns_them(wake_result):
     plots = [getattr(dr, name) for name in dir(dr) if name.startswith("plot_")]
-    assert len(plots) == 7
+    assert len(plots) == 9
     for plot in plots:
         ax = axes()
         assert plot(wake_result, ax=ax) is ax and ax.has_data()
@@ -97,7 +100,7 @@ def test_a_users_series_colours_the_trajectory(wake_result):
         ("plot_trajectory", {"method": "mds"}, "was not compared"),
         ("plot_trajectory", {"coordinates": (0, 1)}, "from 1 to 3"),
         ("plot_trajectory", {"coordinates": (1, 2, 3)}, "3d"),
-        ("plot_mode", {"number": 0}, "modes 1 to 6"),
+        ("plot_mode", {"number": 0}, "modes 1 to 20"),
         ("plot_probe_spectrum", {"probe": 4}, "probes 1 to 3"),
         ("plot_reconstruction", {"quantity": "w"}, "speed, vorticity, u, v"),
     ],

@@ -1,7 +1,6 @@
 """The report's folder, the commands that write it, and the page in a browser."""
 
 import csv
-import os
 import shlex
 import shutil
 
@@ -13,6 +12,7 @@ from gpu_dr.cli.demos.jet import load_jet
 from gpu_dr.cli.main import main
 from gpu_dr.datasets.wake import transient_wake
 from gpu_dr.report.page import Page
+from tests.browser import opened
 from tests.methods.cases import sheet
 
 LABEL = "=1+1 <img src=x onerror=alert(1)> $\\oops$ </script>"
@@ -54,22 +54,9 @@ def test_the_tables_hold_what_the_call_returns(report):
 
 
 def test_the_page_in_a_browser(report, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
     alone = tmp_path / "report.html"  # without the files beside it
     shutil.copy(report / "report.html", alone)
-    complaints, requests = [], []
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # then its sandbox cannot start
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=chromium, args=["--disable-quic"], chromium_sandbox=not is_root
-        )
-        page = browser.new_context(offline=True).new_page()
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda found: complaints.append(found))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(alone.as_uri())
+    with opened(alone) as page:
         text, command = page.inner_text("body"), shlex.split(page.inner_text("pre"))
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         links = page.evaluate("[...document.links].map(link => link.getAttribute('href'))")
@@ -84,7 +71,6 @@ def test_the_page_in_a_browser(report, tmp_path):
             views.add(canvas.evaluate("canvas => canvas.toDataURL()"))
         page.set_viewport_size({"width": 400, "height": 800})
         narrow_width = page.evaluate("document.documentElement.scrollWidth")
-    assert not complaints and requests == [alone.as_uri()]
     assert len(widths) == len(FIGURES) and min(widths) > 500 and narrow_width <= 400
     assert len(views) == 3
     assert LABEL in text and "=a&amp;b.npy" in text and "favours Isomap" in text

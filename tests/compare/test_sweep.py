@@ -10,7 +10,7 @@ from sklearn.manifold import Isomap
 
 import gpu_dr as dr
 from gpu_dr.comparison.recommendation import advice, recommended
-from gpu_dr.methods.catalogue import METHODS
+from gpu_dr.models import method_named, methods_of
 from gpu_dr.profiling.timeline import timing_stages
 from tests.methods.cases import flat, sheet
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::gpu_dr.GpuDrWarning")
 
 def plain_errors(x, row, result, weights=None, **settings):
     def model():
-        made = METHODS[row["method"]](row["n_components"], weights=weights, device="cpu")
+        made = method_named(row["method"])(row["n_components"], weights=weights, device="cpu")
         given = {name: row[name] for name in ("n_neighbors", "kernel_floor")} | settings
         return made.set_params(**{k: v for k, v in given.items() if k in made.get_params()})
 
@@ -46,7 +46,7 @@ def assert_plain(x, result, tolerance, **settings):
 @pytest.mark.parametrize("shape", [(4, 6), (8, 9)], ids=["by a pass", "by the Gram matrix"])
 def test_errors_are_those_of_fit_encode_and_decode(shape, device):
     x = sheet(70, shape, noise=0.1) + 50
-    assert_plain(x, dr.compare(x, (1, 3), METHODS, device=device), 1e-5)
+    assert_plain(x, dr.compare(x, (1, 3), methods_of("compare"), device=device), 1e-5)
 
 
 @pytest.mark.parametrize("decoder", ["neighbor", "taylor", "linear", dr.KernelRidgeDecoder(1, 0.1)])
@@ -153,7 +153,7 @@ def test_landmarks_serve_where_no_square_matrix_fits():
 @pytest.mark.parametrize("method", ["pod", "isomap"])
 def test_stored_bytes_are_about_those_of_the_saved_model(method, tmp_path):
     x = sheet(60, (100, 200), noise=0.1).astype("f4")
-    model = METHODS[method](30 if method == "pod" else 2).fit(x)
+    model = method_named(method)(30 if method == "pod" else 2).fit(x)
     (model if method == "pod" else model.compact(16)).save(tmp_path / "model.h5")
     row = dr.compare(x, 30 if method == "pod" else 2, method).rows[0]
     assert row["stored_bytes"] == pytest.approx((tmp_path / "model.h5").stat().st_size, rel=0.15)

@@ -69,7 +69,8 @@ def test_refusals_are_one_line_and_lose_nothing(run_cli, waves, tmp_path):
 )
 def test_coordinates_as_people_save_them(tmp_path, text, dt):
     (tmp_path / "z.csv").write_bytes(text.encode())
-    np.testing.assert_equal(read_coordinates("z.csv"), ([[1.5, 2], [3, 4]], dt))
+    coordinates, timing = read_coordinates("z.csv")
+    assert (coordinates.tolist(), timing.dt) == ([[1.5, 2], [3, 4]], dt)
 
 
 @pytest.mark.parametrize(

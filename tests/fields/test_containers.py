@@ -8,7 +8,7 @@ import pytest
 from scipy.io import netcdf_file
 
 from gpu_dr import load
-from gpu_dr.errors import GpuDrWarning, InputError
+from gpu_dr.errors import InputError
 from gpu_dr.io.arrays import as_stack
 from tests.fields.container_files import FIELDS, WRITERS, U, V, X, Y, cells
 
@@ -64,8 +64,9 @@ def test_a_square_mesh_tells_x_from_y(saved):
 
 
 def test_matlab_axes_without_a_grid_are_not_guessed_in_silence(saved):
-    with pytest.warns(GpuDrWarning, match="time_axis"):
-        assert load(saved("v7.mat", u=U)).shape == U.shape
+    with pytest.raises(InputError, match="time_axis"):
+        load(path := saved("v7.mat", u=U))
+    assert load(path, time_axis=0).shape == U.shape
 
 
 @pytest.mark.parametrize("stored", [U, np.asfortranarray(U), U.astype(">f4"), U > 0])
@@ -171,9 +172,7 @@ def test_netcdf4_goes_by_the_names_of_dimensions(tmp_path, dataset):
 
 
 def test_xarray_goes_in_and_comes_out_with_coordinates(dataset):
-    from gpu_dr.io.readers.containers.labelled import to_xarray
-
-    array = to_xarray(as_stack(dataset))
+    array = as_stack(dataset).to_xarray()
     assert array.dims == ("time", "component", "y", "x")
     assert array.sel(component="v", time=0.01, x=3, y=0.5) == V[2, 1, 3]
     again = as_stack(array.transpose("x", "time", "y", "component")[:, ::2])

@@ -71,10 +71,10 @@ def test_pivlab_workspace_has_a_snapshot_in_each_cell(data_dir):
 
 def test_matlab_73_has_matlabs_axes(data_dir):
     folder = data_dir / "formats/matlab_v73"
-    assert np.asarray(load(folder / "array.mat", variable="a1x2")).tolist() == [[1, 2]]
+    assert np.asarray(load(folder / "array.mat", variable="a1x2", time_axis=0)).tolist() == [[1, 2]]
     pages = load(folder / "array.mat", variable="a2x2x2", time_axis=-1)
     assert np.asarray(pages).tolist() == [[[1, 3], [4, 2]], [[1, 2], [3, 4]]]
-    assert load(folder / "partial.mat", variable="var2")[5][10] == 0.5865944445478102
+    assert load(folder / "partial.mat", variable="var2", time_axis=0)[5][10] == 0.5865944445478102
     for name in ("empty", "string"):
         with pytest.raises(InputError, match=name):
             load(folder / "array.mat", variable=name)

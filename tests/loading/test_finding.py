@@ -152,7 +152,7 @@ def test_containers_of_several_snapshots_join_in_time(tmp_path, frames):
     np.testing.assert_array_equal(load(tmp_path), frames)
 
 
-@pytest.mark.parametrize(("shape", "kind"), [((12, 10, 14), "images"), ((6, 2, 10, 14), "fields")])
+@pytest.mark.parametrize(("shape", "kind"), [((12, 10, 14), "images"), ((6, 2, 10, 14), "pairs")])
 def test_containers_of_one_snapshot_stack(tmp_path, frames, shape, kind):
     snapshots = frames.reshape(shape)
     for number, snapshot in enumerate(snapshots):

@@ -34,6 +34,10 @@ WRITERS = {
 }
 
 
+def axes_for(name):
+    return {"time_axis": 0} if name.endswith(".mat") else {}
+
+
 def files_in_use(folder):
     process = psutil.Process()
     maps = process.memory_maps() if hasattr(process, "memory_maps") else []
@@ -47,7 +51,7 @@ def test_no_file_stays_open_or_mapped_and_every_stack_pickles(tmp_path, frames):
         for name, write in WRITERS.items():
             write(tmp_path / name, frames)
             for where in (tmp_path / name, [tmp_path / name] * 2):
-                stacks.append(stack := load(where, frames="0:"))
+                stacks.append(stack := load(where, frames="0:", **axes_for(name)))
                 values = np.asarray(stack)
                 np.testing.assert_array_equal(pickle.loads(pickle.dumps(stack)), values)
         assert files_in_use(tmp_path) == []
@@ -68,7 +72,7 @@ def test_a_piece_beyond_the_limit_is_refused_on_loading(tmp_path, frames, monkey
 @pytest.mark.parametrize("name", ["plain.tif", "plain.cine", "packed.h5", "v6.mat", "v73.mat"])
 def test_a_replaced_file_is_not_read_at_its_old_offsets(tmp_path, frames, name):
     WRITERS[name](tmp_path / name, frames)
-    stack = load(tmp_path / name)
+    stack = load(tmp_path / name, **axes_for(name))
     WRITERS[name](tmp_path / name, np.tile(frames, 3))
     with pytest.raises(InputError, match=f"{name} was .* replaced"):
         np.asarray(stack)

@@ -17,7 +17,9 @@ HERE = Path(__file__).parent
 REDUCTIONS = ("pod", "mds", "kpca", "isomap", "isomap_landmarks", "lle")
 BACKGROUNDS = tuple(f"background_{name}" for name in ("robust", "pod", "kpca", "lle", "median"))
 LIBRARIES = tuple(f"regimes_{name}" for name in ("phase", "gaussian", "lasso"))
-STORED = (*REDUCTIONS, *BACKGROUNDS, "compact", LIBRARIES[0])  # the libraries differ in one word
+IN_TIME = ("spod", "dmd", "mpod", "fpod")
+# The libraries differ in one word.
+STORED = (*REDUCTIONS, *IN_TIME, *BACKGROUNDS, "compact", LIBRARIES[0])
 
 
 def fields(start=0.0, n=24):
@@ -59,6 +61,10 @@ def fit(name):
         "isomap": dr.Isomap(2, 4, decoder=dr.NeighborDecoder(4)),
         "isomap_landmarks": dr.Isomap(2, 4, n_landmarks=8, decoder=dr.TaylorDecoder()),
         "lle": dr.LLE(2, 4),
+        "spod": dr.SPOD(1, 8),
+        "dmd": dr.DMD(3),
+        "mpod": dr.MultiscalePOD(2, [3]),
+        "fpod": dr.FilteredPOD(2, 3),
     }
     metadata = Metadata("fields", np.arange(3.0), np.arange(2.0), 0.01, ("u", "v"), "m/s", "mm")
     return models[name].fit(dr.Stack(ArraySource(fields()), metadata))
@@ -74,6 +80,8 @@ def use(model):
         query = times, sensors, pressure(0.47, times)[np.arange(12), sensors]
         found = model.labels_.index(model.classify(*query).label)
         return [found, model.reconstruct(*query, at=times[:3]), model.propose_sensors(1)]
+    if isinstance(model, dr.SPOD | dr.DMD):
+        return [abs(model.eigenvalues_), abs(model.modes_), np.asarray(model.reconstruct()[:3])]
     z = model.encode(fields(0.5, 3))
     return [z, model.decode(z), np.asarray(model.reconstruct()[:3]), model.mean_]
 

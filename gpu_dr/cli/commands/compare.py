@@ -1,13 +1,25 @@
 """gpu-dr compare"""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gpu_dr.cli.inputs import takes_stack
-from gpu_dr.cli.options import DeviceOption, MemoryLimit, Outliers, Output, Overwrite
+from gpu_dr.cli.options import (
+    DeviceOption,
+    Fill,
+    MemoryLimit,
+    MinValid,
+    Outliers,
+    Output,
+    Overwrite,
+    Probes,
+    Weights,
+    parse_list,
+    parse_probes,
+    parse_weights,
+)
 from gpu_dr.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,15 +59,12 @@ def command(
     color_column: Annotated[
         str | None, typer.Option(help="Its column, by name or number. Default: the last.")
     ] = None,
-    probe: Annotated[
-        list[str] | None, typer.Option(help="A point x,y for the spectra. Repeat for more.")
-    ] = None,
+    probe: Probes = None,
     length: Annotated[float | None, typer.Option(help="For Strouhal numbers, in m.")] = None,
     speed: Annotated[float | None, typer.Option(help="For Strouhal numbers, in m/s.")] = None,
-    fill: Annotated[
-        str, typer.Option(help="How gaps are filled: interpolate or gappy.")
-    ] = "interpolate",
-    min_valid: Annotated[float, typer.Option(help="Leave out points valid less often.")] = 0.5,
+    weights: Weights = "grid",
+    fill: Fill = "interpolate",
+    min_valid: MinValid = 0.5,
     outliers: Outliers = "auto",
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",
@@ -75,9 +84,9 @@ def command(
         n_components=None
         if n_components is None
         else _counts("--n-components", n_components, len(stack)),
-        methods=_listed("--methods", methods, str.strip),
+        methods=parse_list("--methods", methods, str.strip),
         n_neighbors=_counts("--n-neighbors", n_neighbors, len(stack)),
-        kernel_floor=_listed("--kernel-floor", kernel_floor, float),
+        kernel_floor=parse_list("--kernel-floor", kernel_floor, float),
         n_landmarks=n_landmarks,
         decoder=decoder,
         held_out=held_out,
@@ -85,22 +94,16 @@ def command(
         shown=shown,
         color=series,
         color_label=label,
-        probes=[_listed("--probe", point, float) for point in probe] if probe else None,
+        probes=parse_probes(probe),
         length=length,
         speed=speed,
+        weights=parse_weights(weights),
         fill=fill,
         min_valid=min_valid,
         outliers=outliers,
         device=device,
         memory_limit=memory_limit,
     )
-
-
-def _listed(option: str, text: str, read: Callable[[str], Any]) -> list[Any]:
-    try:
-        return [read(part) for part in text.split(",")]
-    except ValueError:
-        raise InputError(f"{option} cannot be {text!r}. See 'gpu-dr compare --help'.") from None
 
 
 def _counts(option: str, text: str, n_snapshots: int) -> list[int]:
@@ -111,4 +114,4 @@ def _counts(option: str, text: str, n_snapshots: int) -> list[int]:
             raise ValueError
         return range(start, max(start, min(end, n_snapshots)) + 1)
 
-    return [count for part in _listed(option, text, span) for count in part]
+    return [count for part in parse_list(option, text, span) for count in part]

@@ -1,7 +1,7 @@
 """gpu-dr decode"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -80,6 +80,9 @@ def _from_model(path: Path, table: Path, device: str, memory_limit: float | None
     model = load_model(path, device=device, memory_limit=memory_limit)
     if not hasattr(model, "decode"):
         raise InputError(f"{path} holds a {type(model).__name__}, which has no coordinates.")
-    coordinates, dt = read_coordinates(table)
+    coordinates, timing = read_coordinates(table)
     decoded = model.decode(coordinates, lazy=True)
-    return Stack(decoded.source, replace(decoded.metadata, dt=dt))
+    when: Any = {
+        n: getattr(timing, n) for n in ("dt", "frames", "times", "run_numbers", "run_names")
+    }
+    return Stack(decoded.source, replace(decoded.metadata, **when))

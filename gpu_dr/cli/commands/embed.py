@@ -5,8 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpu_dr.cli.inputs import takes_stack
-from gpu_dr.cli.options import DeviceOption, MemoryLimit, Outliers, Output, Overwrite, count_or_word
-from gpu_dr.errors import InputError
+from gpu_dr.cli.options import (
+    DeviceOption,
+    Fill,
+    MemoryLimit,
+    MinValid,
+    Outliers,
+    Output,
+    Overwrite,
+    SaveModel,
+    Weights,
+    count_or_word,
+    parse_weights,
+)
 
 if TYPE_CHECKING:
     from gpu_dr.data.stack import Stack
@@ -36,15 +47,12 @@ def command(
     decoder: Annotated[
         str | None, typer.Option(help="auto, neighbor, taylor, ridge or linear.")
     ] = None,
-    fill: Annotated[
-        str, typer.Option(help="How gaps are filled: interpolate or gappy.")
-    ] = "interpolate",
-    min_valid: Annotated[
-        float, typer.Option(help="Leave out points that are valid less often.")
-    ] = 0.5,
+    weights: Weights = "grid",
+    fill: Fill = "interpolate",
+    min_valid: MinValid = 0.5,
     outliers: Outliers = "auto",
-    plot: Annotated[bool, typer.Option(help="Draw embedding.png.")] = True,
-    save_model: Annotated[bool, typer.Option("--save-model", help="Also write model.h5.")] = False,
+    plot: Annotated[bool, typer.Option(help="Draw embedding.png, and POD's modes.png.")] = True,
+    save_model: SaveModel = False,
     compact: Annotated[
         bool, typer.Option("--compact", help="Write a model.h5 without the training snapshots.")
     ] = False,
@@ -56,10 +64,8 @@ def command(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Find a few coordinates for each snapshot, and write them as embedding.csv."""
-    from gpu_dr.cli.embedding_folder import embed_to_folder
-    from gpu_dr.models import method_named
+    from gpu_dr.cli.model_folder import configured, embed_to_folder
 
-    model = method_named(method)()
     settings = {
         "n_components": count_or_word(n_components),
         "n_neighbors": n_neighbors,
@@ -75,11 +81,8 @@ def command(
         "device": device,
         "memory_limit": memory_limit,
     }
-    given = {name: value for name, value in settings.items() if value is not None}
-    for name in given.keys() - model.get_params().keys():
-        raise InputError(f"--{name.replace('_', '-')} does not apply to {method}. Leave it out.")
     embed_to_folder(
-        model.set_params(**given),
+        configured("embed", method, **settings).set_params(weights=parse_weights(weights)),
         stack,
         output,
         overwrite=overwrite,

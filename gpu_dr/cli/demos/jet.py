@@ -1,6 +1,5 @@
 """gpu-dr demo jet: the impinging jet of Mendez (2023), from its public record."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -46,17 +45,16 @@ def command(
 
 def load_jet(record: Path) -> "Stack":
     """In m/s and mm, with the sampling rate that the text files leave unsaid."""
-    from gpu_dr.data.stack import Stack
     from gpu_dr.io.recording.load import load
 
     packed = record / "jet.npz" if (record / "jet.npz").is_file() else record
     options: dict[str, Any] = {}
     if packed.suffix == ".npz":
         options = {"variable": "velocity", "scale": _NPZ_SCALE}
-    stack = load(packed, dt=_DT, **options)
+    stack = load(packed, dt=_DT, units="m/s", length_units="mm", **options)
     if stack.shape[1:] != _SHAPE:
         raise InputError(
             f"{record} holds snapshots of shape {stack.shape[1:]}, and the jet's have {_SHAPE}. "
             "For other data, use gpu-dr compare."
         )
-    return Stack(stack.source, replace(stack.metadata, units="m/s", length_units="mm"))
+    return stack

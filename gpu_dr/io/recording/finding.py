@@ -3,44 +3,77 @@
 import glob
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.formats import family_of, suffix_of, unknown_format
-from gpu_dr.io.naming import NUMBER, gaps_in, natural_order, series_in, some_names
+from gpu_dr.io.naming import (
+    NUMBER,
+    gaps_in,
+    natural_order,
+    numbers_of,
+    pattern_of,
+    series_in,
+    some_names,
+)
 
 type PathName = str | os.PathLike[str]
 type Paths = PathName | Iterable[PathName]
 _AS_A_LIST = "To choose the files yourself, pass a list to load()."
 
 
-def find_files(where: Paths) -> list[str]:
-    """Absolute paths. A list keeps its order; a set of files is treated like a folder."""
+@dataclass
+class Found:
+    """The files of a recording, as absolute paths, and what their names say of time.
+
+    Attributes:
+        missing: How many files the numbering lacks just before a path.
+        runs: The name of the run that starts with a path: another folder, or another series.
+        are_listed: Whether the caller named each file.
+    """
+
+    paths: list[str]
+    missing: dict[str, int] = field(default_factory=dict)
+    runs: dict[str, str] = field(default_factory=dict)
+    are_listed: bool = False
+
+
+def find_files(where: Paths) -> Found:
+    """A list keeps its order; a set of files is treated like a folder."""
     if isinstance(where, str | os.PathLike):
         return _expand(where)
     entries = list(where) if isinstance(where, Iterable) else []
     if not entries or not all(isinstance(entry, str | os.PathLike) for entry in entries):
-        raise InputError("Give a file, a folder, a glob, or a list of them, to load.")
+        raise InputError("Give an array, a file, a folder, a glob, or a list of them, to load.")
     if isinstance(where, Set) and len(entries) > 1:
         named = natural_order(map(os.path.abspath, entries))
         if all(map(os.path.isfile, named)):
             return _one_recording(named, f"The list of {some_names(named)}")
         entries = [*named]
-    paths = [path for entry in entries for path in _expand(entry)]
-    if len(paths) == len(entries):
-        if paths == natural_order(paths):
-            _report_gaps(series_in(paths))
+    parts = [_expand(entry) for entry in entries]
+    found = Found([path for part in parts for path in part.paths])
+    if len(found.paths) == len(entries):
+        found.are_listed = True
+        if found.paths == natural_order(found.paths):
+            found.missing = _gaps(series_in(found.paths))
         else:
             warn("The files are read in the order of the list, which is not their natural order.")
-    return paths
+        return found
+    for entry, part in zip(entries, parts, strict=True):
+        found.missing |= part.missing
+        if len(part.paths) > 1 and len(parts) > 1:
+            found.runs[part.paths[0]] = os.path.basename(os.path.abspath(entry))
+        found.runs |= part.runs
+    return found
 
 
-def _expand(entry: PathName) -> list[str]:
+def _expand(entry: PathName) -> Found:
     path = os.path.abspath(os.path.expanduser(entry))
     if os.path.isfile(path):
-        return [_video_beside(path) if suffix_of(path) in (".cih", ".cihx") else path]
+        return Found([_video_beside(path) if suffix_of(path) in (".cih", ".cihx") else path])
     if os.path.isdir(path):
         with os.scandir(path) as found:
             return _one_recording([each.path for each in found if not each.is_dir()], str(entry))
@@ -75,7 +108,7 @@ def _in_any_case(match: re.Match[str]) -> str:
     return f"[{text.lower()}{text.upper()}]" if text.isalpha() else text
 
 
-def _one_recording(paths: list[str], where: str) -> list[str]:
+def _one_recording(paths: list[str], where: str) -> Found:
     by_format = defaultdict(list)
     for path in paths:
         if not os.path.basename(path).startswith("."):
@@ -97,6 +130,7 @@ def _one_recording(paths: list[str], where: str) -> list[str]:
     files = _numbered(series, strays)
     if strays:
         warn(f"Left out of {where}, as no part of its series: {some_names(strays)}. {_AS_A_LIST}")
+    runs = {}
     if len({re.sub("[ab]", "", pattern) for pattern in series if NUMBER in pattern}) > 1:
         firsts = [group[0] for group in series.values()]
         if len(firsts) < len(files):
@@ -104,8 +138,8 @@ def _one_recording(paths: list[str], where: str) -> list[str]:
                 f"{where} holds several series, which are read one after another: those of "
                 f"{some_names(firsts)}. A glob chooses one."
             )
-    _report_gaps(series)
-    return files
+            runs = {first: Path(first).stem for first in firsts}
+    return Found(files, _gaps(series), runs)
 
 
 def _without_logs(files: list[str], only_format: bool) -> list[str]:
@@ -145,11 +179,18 @@ def _nothing_to_read(commonest: list[str], readable: dict[str, list[str]], where
     return unknown_format(min(commonest))
 
 
-def _report_gaps(series: dict[str, list[str]]) -> None:
-    if gaps := [gap for group in series.values() for gap in gaps_in(group)]:
+def _gaps(series: dict[str, list[str]]) -> dict[str, int]:
+    """Reports them. Where A and B frames go missing together, the first after them counts both."""
+    gaps = [gap for group in series.values() for gap in gaps_in(group)]
+    if gaps:
         before, after, _ = gaps[0]
         warn(
             f"The numbering has a gap between {os.path.basename(before)} and "
             f"{os.path.basename(after)}; {sum(gap[2] for gap in gaps):,} missing in all. "
             "The snapshots are not evenly spaced in time."
         )
+    missing, firsts = Counter[str](), dict[object, str]()
+    for _, after, count in gaps:
+        pair = re.sub("[ab]", "", pattern_of(after)), numbers_of(after)
+        missing[firsts.setdefault(pair, after)] += count
+    return missing

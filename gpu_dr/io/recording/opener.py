@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from gpu_dr.data.stack import Stack
+from gpu_dr.io.arrays import arranged
 from gpu_dr.io.formats import family_of, open_file, suffix_of
 
 
@@ -13,6 +15,10 @@ class Opener:
 
     variable: str | Sequence[str] | None = None
     time_axis: int | str | None = None
+    axes: str | None = None
+    x: Any = None
+    y: Any = None
+    z: Any = None
     camera: int | None = None
     paired: bool = False
 
@@ -25,5 +31,5 @@ class Opener:
             if is_archive(path):
                 from gpu_dr.io.stored.archive.reader import open_archive
 
-                return open_archive(path)
+                return arranged(open_archive(path), axes=self.axes, x=self.x, y=self.y, z=self.z)
         return open_file(path, **vars(self))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.backend.arrays import working_dtype
+from gpu_dr.data.grid import Grid
 from gpu_dr.data.source import WrappingSource
 from gpu_dr.data.stack import Stack
 from gpu_dr.data.views import ChosenPoints, Reshaped, Weighted
@@ -30,14 +31,19 @@ def with_components(stack: Stack, components: str | Sequence[str]) -> Stack:
     wanted = tuple(name.strip().lower() for name in components)
     if not wanted or len(set(wanted)) < len(wanted):
         raise InputError(f'components must name each one once, as in "uv", not {components!r}.')
-    if stack.ndim == 3 and len(wanted) == 1 and stack.shape[2] > 3:
+    if stack.kind in ("images", "scalars") and len(wanted) == 1:
         stack = Stack(Reshaped(stack.source, (len(stack), 1, *stack.shape[1:])), stack.metadata)
-    if stack.ndim != 4:
-        raise InputError(
-            f"components applies to vector fields, but these have shape {stack.shape}."
-        )
-    if stack.shape[1] > max(3, len(wanted)) and len(wanted) <= stack.shape[3] <= 3:
+    elif (
+        stack.kind == "rows"
+        and stack.ndim > 2
+        and len(wanted) <= stack.shape[-1] <= 3 < stack.shape[1]
+    ):
         stack = _choose_points(stack, np.moveaxis(_positions(stack), -1, 0))
+    elif stack.kind in ("images", "scalars") or not 2 < stack.ndim < 6:
+        raise InputError(
+            f"components applies to vector fields, but these have shape {stack.shape}. "
+            "Say which axis holds them with axes."
+        )
     count = stack.shape[1]
     held = [name.lower() for name in stack.metadata.components or "uvw"[: count * (count <= 3)]]
     if set(wanted) <= set(held):
@@ -54,7 +60,13 @@ def with_components(stack: Stack, components: str | Sequence[str]) -> Stack:
 def with_dt(stack: Stack, dt: float) -> Stack:
     if not (isinstance(dt, numbers.Real) and 0 < dt < math.inf):
         raise InputError(f"dt must be a positive time between snapshots, not {dt!r}.")
-    return Stack(stack.source, replace(stack.metadata, dt=float(dt)))
+    return Stack(stack.source, stack.metadata.sampled_every(float(dt)))
+
+
+def with_units(name: str, stack: Stack, units: str) -> Stack:
+    if not (isinstance(units, str) and units.strip()):
+        raise InputError(f'{name} must be text, such as "m/s" or "mm", not {units!r}.')
+    return Stack(stack.source, replace(stack.metadata, **{name: units.strip()}))  # type: ignore[arg-type]
 
 
 def scaled(stack: Stack, scale: float) -> Stack:
@@ -66,10 +78,15 @@ def scaled(stack: Stack, scale: float) -> Stack:
 
 def flipped(stack: Stack) -> Stack:
     """Mirrored top to bottom within the same range of y. In a field, v changes sign."""
-    _require_plane(stack, "flip_y")
-    y = None if stack.y is None else stack.y[0] + stack.y[-1] - stack.y[::-1]
-    stack = _choose_points(stack, _positions(stack)[..., ::-1, :], y=y)
-    names = [name.lower() for name in stack.metadata.components or "uvw"[: stack.shape[1]]]
+    grid, y = _require_grid(stack, "flip_y"), stack.y
+    if grid.kind == "points":
+        if y is None:
+            raise InputError("flip_y needs the y of each point. Give y.")
+        stack = Stack(stack.source, replace(stack.metadata, y=y.min() + y.max() - y))
+    else:
+        y = None if y is None else y[0] + y[-1] - y[::-1]
+        stack = _choose_points(stack, _positions(stack)[..., ::-1, :], y=y)
+    names = [name.lower() for name in stack.components]
     if stack.kind != "fields" or "v" not in names:
         return stack
     signs = np.ones(stack.shape[1:], working_dtype(stack.dtype))
@@ -78,32 +95,36 @@ def flipped(stack: Stack) -> Stack:
 
 
 def cropped(stack: Stack, crop: Crop) -> Stack:
-    _require_plane(stack, "crop")
+    if (grid := _require_grid(stack, "crop")).kind == "points":
+        raise InputError("crop needs a plane or a volume. Leave points out with a mask.")
     try:
-        parts = crop.split(",") if isinstance(crop, str) else crop
-        rows, columns = (_as_slice(part) for part in parts)
-        index = _positions(stack)[..., rows, columns]
+        parts = [_as_slice(part) for part in (crop.split(",") if isinstance(crop, str) else crop)]
+        window: Any = (..., *parts)
+        index = _positions(stack)[window] if 2 <= len(parts) <= len(grid.shape) else None
     except (TypeError, ValueError):
-        raise InputError(
-            f'crop must be rows and columns, as in "0:100,20:80", not {crop!r}.'
-        ) from None
-    for part, length in zip((rows, columns), stack.shape[-2:], strict=True):
+        index = None
+    if index is None:
+        raise InputError(f'crop must be rows and columns, as in "0:100,20:80", not {crop!r}.')
+    for part, length in zip(parts[::-1], grid.shape[::-1], strict=False):
         if index.size == 0 or (part.step or 1) < 0 or (part.stop or 0) > length:
             raise InputError(
-                f"crop {crop!r} does not lie within {stack.shape[-2]} rows and "
-                f"{stack.shape[-1]} columns. Give rising ranges, rows first."
+                f"crop {crop!r} does not lie within {stack.shape[-2]} rows and {stack.shape[-1]} "
+                f"columns{f' of {grid.shape[0]} planes' * (grid.kind == 'volume')}. "
+                "Give rising ranges, rows before columns."
             )
-    x = None if stack.x is None else stack.x[columns]
-    return _choose_points(stack, index, x=x, y=None if stack.y is None else stack.y[rows])
+    known, cuts = stack.metadata.coordinates, dict(zip("xyz", parts[::-1], strict=False))
+    return _choose_points(stack, index, **{a: known[a][cuts[a]] for a in known.keys() & cuts})
 
 
 def masked(stack: Stack, mask: Mask) -> Stack:
     """Where the mask is white or true, integer images become 0 and all else NaN."""
     is_file = isinstance(mask, str | os.PathLike)
     hidden = _read_mask(os.path.abspath(mask)) if is_file else np.asarray(mask) != 0  # type: ignore[arg-type]
-    if hidden.shape not in (stack.shape[1:], stack.shape[1:][-2:]):
+    shape = stack.shape[1:]
+    nodes = shape if stack.grid is None else stack.grid.shape
+    if hidden.shape not in (shape, nodes, shape[-2:]):
         raise InputError(
-            f"The mask has shape {hidden.shape}, but a snapshot has {stack.shape[1:][-2:]} "
+            f"The mask has shape {hidden.shape}, but a snapshot has {nodes} "
             "before any crop. Make the mask that size."
         )
     if hidden.all():
@@ -144,8 +165,8 @@ class _AlsoReading(WrappingSource):
 
 
 def _read_mask(path: str) -> np.ndarray:
-    stack = Opener()(path)
-    values = np.asarray(stack) if stack.ndim == 2 else stack[0]
+    stack = Opener(time_axis="files")(path)
+    values = stack[0][0] if stack.shape[1] == 1 and stack.ndim > 3 else stack[0]
     return values > (127 if suffix_of(path) == ".jpg" else 0)  # JPEG blurs black near an edge
 
 
@@ -157,9 +178,13 @@ def _as_slice(part: Any) -> slice:
     return part if isinstance(part, slice) else slice(*part)
 
 
-def _require_plane(stack: Stack, option: str) -> None:
-    if stack.ndim < 3:
-        raise InputError(f"{option} needs images or fields, but these are rows {stack.shape}.")
+def _require_grid(stack: Stack, option: str) -> Grid:
+    if (grid := stack.grid) is None:
+        raise InputError(
+            f"{option} needs images or fields, but these are rows {stack.shape}. "
+            'Say which axes are the grid, as in axes="tyxc".'
+        )
+    return grid
 
 
 def _positions(stack: Stack) -> np.ndarray:

@@ -37,7 +37,7 @@ def pair_up(stack: Stack, pairs: str | bool | None, *, in_part: bool = False) ->
         return stack
     if pairs == "pages" and stack.ndim == 4 and stack.shape[1] == 2:
         return Stack(stack.source, replace(stack.metadata, kind="pairs", components=None))
-    if stack.kind != "images":
+    if not stack.holds_images or stack.ndim != 3:
         raise InputError(f"pairs applies to images, but these are {stack.kind} {stack.shape}.")
     ways: dict[str, Callable[[Stack], np.ndarray]] = {
         "names": _by_names,
@@ -48,7 +48,17 @@ def pair_up(stack: Stack, pairs: str | bool | None, *, in_part: bool = False) ->
     frames = ways[str(pairs)](stack)
     dt = stack.dt and {"alternate": 2 * stack.dt, "stacked": stack.dt}.get(str(pairs))
     y = None if pairs == "stacked" else stack.y
-    metadata = replace(stack.metadata, kind="pairs", dt=dt, y=y)
+    metadata = replace(stack.metadata.timeless(dt), kind="pairs", y=y)
+    if stack.metadata.timing:
+        firsts = stack.metadata.take(frames[:, 0], len(stack))
+        stride = 2 if frames.shape[1] == 2 and (np.diff(frames) == 1).all() else 1
+        metadata = replace(
+            metadata,
+            frames=firsts.frames_of(len(frames)) // stride,
+            times=firsts.times if pairs in ("alternate", "stacked") else None,
+            run_numbers=firsts.run_numbers,
+            run_names=firsts.run_names,
+        )
     return Stack(Paired(stack.source, frames, str(pairs)), metadata)
 
 

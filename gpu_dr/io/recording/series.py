@@ -9,6 +9,7 @@ import numpy as np
 
 from gpu_dr.backend.stages import stage
 from gpu_dr.backend.threads import map_ahead, spans, thread_count
+from gpu_dr.data.grid import same_positions
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.source import FillingSource, Origin, Source
 from gpu_dr.data.stack import Stack
@@ -35,6 +36,7 @@ class FileSeries(FillingSource):
         self.shape = first.shape
         self._template = first.source if isinstance(first.source, StoredFrames) else None
         self._opened: dict[int, Source] = {}
+        self.described = {0: first.metadata}  # of the files that were opened to be counted
         self._last = threading.local()
         self.counts = np.full(len(paths), len(first))
         self._keep(0, first.source)
@@ -87,7 +89,8 @@ class FileSeries(FillingSource):
             for index in range(1, len(self.paths)):
                 running.done = index
                 if not (self._template and self._template.is_alike(self.paths[index])):
-                    source = self._open_checked(index)
+                    stack = self._open_checked(index)
+                    source, self.described[index] = stack.source, stack.metadata
                     self.counts[index] = source.shape[0]
                     self.cheap_points &= source.cheap_points
                     self._keep(index, source)
@@ -110,7 +113,7 @@ class FileSeries(FillingSource):
         last_index, last_source = getattr(self._last, "opened", (None, None))
         source = last_source if last_index == index else self._opened.get(index)
         if source is None:
-            source = self._open_checked(index)
+            source = self._open_checked(index).source
             if source.shape[0] != count:
                 raise InputError(
                     f"{path} holds {source.shape[0]} frames, not {count} as expected from "
@@ -122,34 +125,29 @@ class FileSeries(FillingSource):
         else:
             out[...] = source.read(pages, points)
 
-    def _open_checked(self, index: int) -> Source:
-        stack = self._opener(self.paths[index])
-        if difference := self._difference(stack):
-            what, found, expected = difference
-            raise InputError(
-                f"{self.paths[index]} has {what} {found}, but {self.paths[0]} has {expected}. "
-                "Leave it out, or load the two kinds apart."
-            )
-        return stack.source
-
-    def _difference(self, stack: Stack) -> tuple[str, Any, Any] | None:
-        if stack.shape[1:] != self.shape[1:]:
-            return "shape", stack.shape[1:], self.shape[1:]
+    def _open_checked(self, index: int) -> Stack:
+        stack, names = self._opener(self.paths[index]), (self.paths[index], self.paths[0])
         fits = not self._are_images and np.can_cast(stack.dtype, self.dtype)
-        if stack.dtype != self.dtype and not fits:
-            return "type", stack.dtype, self.dtype
-        for name in ("components", "units", "length_units"):
-            found, expected = getattr(stack.metadata, name), getattr(self.metadata, name)
-            if found != expected and None not in (found, expected):
-                return name.replace("_", " "), found, expected
-        if self.metadata.x is not None and stack.x is not None:
-            from gpu_dr.io.readers.fields.grid import same_grid
+        check_alike(stack, Stack(self, self.metadata), names, any_type=fits)
+        return stack
 
-            if not same_grid(self.metadata, stack.metadata):
-                return "another grid,", _extent(stack.metadata), _extent(self.metadata)
-        return None
+
+def check_alike(stack: Stack, first: Stack, names: tuple[str, str], any_type: bool) -> None:
+    """Refuse to join snapshots of another shape, grid or unit to the first."""
+    ours, theirs = stack.metadata, first.metadata
+    differences: list[tuple[str, Any, Any]] = [("shape", stack.shape[1:], first.shape[1:])]
+    differences += [] if any_type else [("type", stack.dtype, first.dtype)]
+    for name in ("components", "units", "length_units"):
+        differences.append((name.replace("_", " "), getattr(ours, name), getattr(theirs, name)))
+    differences = [d for d in differences if d[1] is not None and d[2] is not None and d[1] != d[2]]
+    if ours.coordinates and theirs.coordinates and not same_positions(theirs, ours):
+        differences.append(("another grid,", _extent(ours), _extent(theirs)))
+    for what, found, expected in differences:
+        raise InputError(
+            f"{names[0]} has {what} {found}, but {names[1]} has {expected}. "
+            "Leave it out, or load the two kinds apart."
+        )
 
 
 def _extent(metadata: Metadata) -> str:
-    axes = {"x": metadata.x, "y": metadata.y}.items()
-    return " and ".join(f"{name} {a[0]:g} to {a[-1]:g}" for name, a in axes if a is not None)
+    return " and ".join(f"{name} {a[0]:g} to {a[-1]:g}" for name, a in metadata.coordinates.items())

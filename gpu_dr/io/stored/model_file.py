@@ -153,7 +153,7 @@ class _Reader:
     def _stack(self, name: str, metadata: Any) -> Stack:
         stored = self._find(name)
         require(len(stored.shape) > 1 and stored.nbytes and isinstance(metadata, Metadata), name)
-        check_metadata(metadata, stored.shape[1:])
+        check_metadata(metadata, stored.shape[1:], stored.shape[0])
         as_bytes = (stored.shape[0], stored.nbytes // stored.shape[0])
         self._verify(name, Stack(RawSource(stored.path, stored.offset, as_bytes, np.uint8)))
         return Stack(RawSource(stored.path, stored.offset, stored.shape, stored.dtype), metadata)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dr.data.metadata import KINDS, Metadata
+from gpu_dr.data.metadata import KINDS, Metadata, axes_of
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,26 @@ def require(holds: Any, what: str) -> None:
         raise ValueError(f"its {what} is not valid")
 
 
-def check_metadata(metadata: Metadata, shape: tuple[int, ...] | None = None) -> None:
-    """With the `shape` of a snapshot, the grid must also fit that."""
-    grid = {"x": (None, Numbers("iuf", "nx")), "y": (None, Numbers("iuf", "ny"))}
-    texts = {"components": (None, [str]), "units": (None, str), "length_units": (None, str)}
-    form = {"kind": set(KINDS), "dt": (None, float), **grid, **texts}
-    lengths = {}
+def check_metadata(
+    metadata: Metadata, shape: tuple[int, ...] | None = None, n: int | None = None
+) -> None:
+    """With the `shape` of a snapshot and their number, the grid and the times must fit those."""
+    form: dict[str, Any] = {"kind": set(KINDS), "dt": (None, float)}
+    form |= {axis: (None, Numbers("iuf", f"n{axis}")) for axis in "xyz"}
+    form |= {"units": (None, str), "length_units": (None, str)}
+    form |= {"components": (None, [str]), "run_names": (None, [str])}
+    form |= {"frames": (None, Numbers("i", "n")), "times": (None, Numbers("f", "n"))}
+    form["run_numbers"] = None, Numbers("i", "n", below="runs")
+    names = metadata.run_names
+    lengths = {"runs": len(names) if isinstance(names, list | tuple) else 0}
+    lengths |= {} if n is None else {"n": n}
     if shape is not None and metadata.kind != "rows":
-        require(len(shape) >= 2, "kind")
-        lengths = {"ny": shape[-2], "nx": shape[-1]}
+        require(axes := isinstance(metadata.kind, str) and axes_of(metadata.kind, shape), "kind")
+        sizes = dict(zip(str(axes), shape, strict=True))
+        lengths |= {f"n{axis}": sizes.get(axis, sizes.get("p", 0)) for axis in "xyz"}
     _check(vars(metadata), form, lengths, "metadata")
+    if shape is not None and metadata.kind == "fields" and metadata.components:
+        require(len(metadata.components) == shape[0], "components")
 
 
 def _check(value: Any, form: Any, lengths: dict[str, int], name: str) -> None:

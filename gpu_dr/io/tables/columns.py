@@ -2,21 +2,23 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gpu_dr.data.metadata import even_step
+from gpu_dr.data.metadata import Metadata, are_usable, at_times
 from gpu_dr.errors import InputError
 from gpu_dr.io.tables.table import read_table
 
 
-def read_coordinates(path: str | os.PathLike[str]) -> tuple[np.ndarray, float | None]:
+def read_coordinates(path: str | os.PathLike[str]) -> tuple[np.ndarray, Metadata]:
     """The columns `z1` to `zn` in any order, or every column of a table without a header.
 
-    Beside them comes `dt`, where a column `time` rises in equal steps.
+    Beside them comes what the columns `run`, `snapshot` and `time` say.
     """
-    table = read_table(path)
+    table = read_table(path, text_columns=["run"])
     columns = list(range(len(table.columns)))
     names = [name.strip().lower() for name in table.names or ()]
     if table.names is not None:
@@ -32,8 +34,24 @@ def read_coordinates(path: str | os.PathLike[str]) -> tuple[np.ndarray, float | 
     lost = np.isnan(coordinates).all(axis=1)
     if len(bad := np.flatnonzero(~(np.isfinite(coordinates).all(axis=1) | lost))):
         raise InputError(f"{path} lacks a coordinate in data row {bad[0] + 1}. Fill or remove it.")
-    times = table.numbers(names.index("time")) if "time" in names else np.empty(0)
-    return coordinates, even_step(times)
+    times, frames = (
+        table.numbers(names.index(n)) if n in names else None for n in ("time", "snapshot")
+    )
+    timing = at_times(Metadata(), times)
+    if frames is not None and are_usable(frames) and (frames != np.arange(len(frames))).any():
+        timing = replace(
+            timing,
+            frames=frames.clip(0, 2**53).astype(np.int64),
+            times=times if times is not None and are_usable(times) else None,
+        )
+    if "run" in names:
+        runs = list(map(str, table.columns[names.index("run")]))
+        places = {name: number for number, name in enumerate(dict.fromkeys(runs))}
+        numbers = np.array([places[run] for run in runs], np.int64)
+        timing = replace(
+            timing, frames=timing.frames_of(len(runs)), run_numbers=numbers, run_names=tuple(places)
+        )
+    return coordinates, timing
 
 
 def read_series(path: Path, column: str | None) -> tuple[str, np.ndarray]:
@@ -46,3 +64,14 @@ def read_series(path: Path, column: str | None) -> tuple[str, np.ndarray]:
     if place is None:
         raise InputError(f"{path} has no column {column!r}. Choose from {', '.join(names)}.")
     return names[place] if table.names else path.stem, table.numbers(place)
+
+
+def snapshot_columns(metadata: Metadata, n: int) -> dict[str, Any]:
+    """The run, if there are several, the number, and the time, if it is known."""
+    columns: dict[str, Any] = {}
+    if metadata.run_names:
+        columns["run"] = [metadata.run_names[number] for number in metadata.runs_of(n)]
+    columns["snapshot"] = metadata.frames_of(n)
+    if (times := metadata.times_of(n)) is not None:
+        columns["time"] = times.round(12)
+    return columns

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_dr.backend.stages import stage
+from gpu_dr.data.grid import Grid
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.stack import Stack
 
@@ -20,18 +21,21 @@ class Contents:
     def nbytes(self) -> int:
         return sum(array.nbytes for group in (self.fields, self.series) for array in group.values())
 
-    def grid(self) -> dict[str, np.ndarray]:
-        axes = {"x": self.metadata.x, "y": self.metadata.y}
-        return {name: np.asarray(axis, float) for name, axis in axes.items() if axis is not None}
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The coordinates and the times, which stand beside the fields."""
+        along = {axis: np.asarray(a, float) for axis, a in self.metadata.coordinates.items()}
+        return along | self.metadata.timing
 
-    def has_grid(self, shape: tuple[int, ...]) -> bool:
-        return tuple(len(self.grid().get(axis, ())) for axis in "yx") == (1, *shape)[-2:]
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return next((stack.shape[1:] for stack in self.fields.values()), (1,))
 
-    def mesh(self, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
-        """x and y at each node of a snapshot of this shape. Without a grid, its indices."""
-        ny, nx = (1, *shape)[-2:]
-        axes = self.grid().values() if self.has_grid(shape) else (np.arange(nx), np.arange(ny))
-        return tuple(np.meshgrid(*axes))
+    def grid(self) -> Grid:
+        """For formats that need one. Plain rows lie on the indices of their last two axes."""
+        ny, nx = (1, *self.shape)[-2:]
+        if self.metadata.kind == "rows":
+            return Grid("plane", {"x": np.arange(nx), "y": np.arange(ny)}, False)
+        return Grid.or_line(self.metadata, self.shape)
 
 
 def saved_blocks(

@@ -7,7 +7,6 @@ from typing import Any
 import h5py
 import numpy as np
 
-from gpu_dr.data.metadata import notes
 from gpu_dr.data.stack import Stack
 from gpu_dr.io.hdf5_frame import hdf5_frame, reserve
 from gpu_dr.io.writers.contents import Contents, saved_blocks
@@ -21,7 +20,7 @@ _CHUNK_BYTES, _BLOCK_BYTES, _USER_BLOCK_BYTES = 2**16, 2**23, 512
 
 
 def write(contents: Contents, path: Path) -> None:
-    small = {**notes(contents.metadata), **contents.grid(), **contents.series}
+    small = {**contents.metadata.notes(), **contents.arrays(), **contents.series}
     limits = (stack.source.memory_limit / 3 for stack in contents.fields.values())
     if contents.nbytes() <= min([LARGEST_V5_BYTES, *limits]):
         from scipy.io import savemat

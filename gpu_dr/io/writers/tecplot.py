@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gpu_dr.data.metadata import notes
+from gpu_dr.data.metadata import Metadata
 from gpu_dr.io.writers.contents import Contents, saved_blocks
 
 _BYTES_PER_NUMBER = 14
@@ -20,27 +20,34 @@ def size_of(contents: Contents) -> int:
 
 def write(contents: Contents, path: Path) -> None:
     metadata = contents.metadata
-    first = next(iter(contents.fields.values()), None)
-    shape = first.shape[1:] if first is not None else (1,)
-    ny, nx = (1, *shape)[-2:]
-    x, y = contents.mesh(shape)
-    n_planes = math.prod(shape) // (ny * nx)
+    shape, grid = contents.shape, contents.grid()
+    positions = list(grid.positions().T)
+    positions += [np.zeros(grid.size)] * (len(positions) == 1)
+    n_planes = math.prod(shape) // grid.size
     planes = metadata.components or ()
     if len(planes) != n_planes:
         planes = ("signal",) if n_planes == 1 else tuple(f"signal{n + 1}" for n in range(n_planes))
     # VTK takes no name with a blank in it for a position.
-    variables = [_with_unit(axis, metadata.length_units).replace(" ", "", 1) for axis in "xy"]
+    variables = [_with_unit(axis, metadata.length_units).replace(" ", "", 1) for axis in "xyz"]
+    del variables[len(positions) :]
     variables += [_with_unit(plane, metadata.units) for plane in planes]
 
-    known = notes(metadata)
+    known = metadata.notes()
     noted = {
         "Kind": metadata.kind,
         "TimeStep": known.get("dt"),
         "Components": known.get("components"),
         "SnapshotShape": " ".join(map(str, shape)),
         "NumberType": np.result_type(np.bool_, *(s.dtype for s in contents.fields.values())).name,
-        "Grid": "physical" if contents.has_grid(shape) else "indices",
-    }
+        "Grid": "physical" if grid.is_known else "indices",
+        "Dimensions": len(grid.coordinates),
+        "Timed": "yes" if contents.are_snapshots and metadata.times is not None else None,
+    } | {f"Run{number + 1}": name[:1000] for number, name in enumerate(metadata.run_names or ())}
+    sizes = ", ".join(
+        f"{a}={n}"
+        for a, n in zip("IJK", (*grid.shape[::-1], 1)[: max(2, len(grid.shape))], strict=False)
+    )
+    timing = {} if contents.are_snapshots else metadata.timing
     with open(path, "wb") as file:
         _line(file, 'TITLE = "gpu_dr"')
         _line(file, "VARIABLES = " + ", ".join(map(_quoted, variables)))
@@ -50,24 +57,36 @@ def write(contents: Contents, path: Path) -> None:
         for name, stack in contents.fields.items():
             precision = "SINGLE" if np.can_cast(stack.dtype, np.float32) else "DOUBLE"
             types = " ".join([precision] * len(variables))
-            layout = f"I={nx}, J={ny}, DATAPACKING=POINT, DT=({types})"
+            layout = f"{sizes}, DATAPACKING=POINT, DT=({types})"
+            zones = _zones(name, len(stack), metadata if contents.are_snapshots else None)
             for frames, block in saved_blocks(stack, name):
                 for number, snapshot in enumerate(block, frames.start):
-                    title = name if len(stack) == 1 else f"{name} {number + 1}"
-                    timing = _timing(number, metadata.dt) if contents.are_snapshots else ""
-                    _line(file, f"ZONE T={_quoted(title)}, {layout}{timing}")
-                    _rows(file, [x.ravel(), y.ravel(), *snapshot.reshape(n_planes, -1)])
-        for name, values in contents.series.items():
+                    title, when = zones[number]
+                    _line(file, f"ZONE T={_quoted(title)}, {layout}{when}")
+                    _rows(file, [*positions, *snapshot.reshape(n_planes, -1)])
+        for name, values in (contents.series | timing).items():
             lines = values.reshape(len(values), -1).T  # one J line for each column
             layout = f"I={len(values)}, J={len(lines)}, DATAPACKING=POINT"
             # In the fields' own variables, as VTK's reader knows no passive ones.
             _line(file, f"ZONE T={_quoted(f'series {name}')}, {layout}")
             columns, rows = np.indices(lines.shape).reshape(2, -1)
-            _rows(file, [rows, columns, *[lines.ravel()] * n_planes])
+            _rows(
+                file,
+                [rows, columns, *[0 * rows] * (len(positions) - 2), *[lines.ravel()] * n_planes],
+            )
 
 
-def _timing(number: int, dt: float | None) -> str:
-    return f", STRANDID=1, SOLUTIONTIME={number * (dt or 1):.12g}"
+def _zones(name: str, n: int, timing: Metadata | None) -> list[tuple[str, str]]:
+    """Each zone's title, and for snapshots their run and time."""
+    if timing is None:
+        return [(name if n == 1 else f"{name} {number + 1}", "") for number in range(n)]
+    frames, times = timing.frames_of(n), timing.times_of(n)
+    return [
+        (f"{name} {frame + 1}", f", STRANDID={run + 1}, SOLUTIONTIME={time:.15g}")
+        for frame, run, time in zip(
+            frames, timing.runs_of(n), frames if times is None else times, strict=True
+        )
+    ]
 
 
 def _with_unit(name: str, unit: str | None) -> str:

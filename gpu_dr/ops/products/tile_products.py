@@ -1,5 +1,7 @@
 """What the passes compute on each tile. Operands come first, to be bound with `partial`."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from gpu_dr.backend.arrays import Array, array_module, is_on_gpu, to_device_of
@@ -21,6 +23,21 @@ def moments(weights: Array | None, tile: Array, frames: slice, points: slice) ->
     """Each snapshot's squared norm, and each point's sum."""
     ones = array_module(tile).ones((1, len(tile)), tile.dtype)
     return [_norms(weights, tile, points), inner_products(ones, tile.T)]
+
+
+def with_moments(
+    function: Callable[..., Sequence[Array]],
+    weights: Array | None,
+    weighted: bool,
+    tile: Array,
+    frames: slice,
+    points: slice,
+) -> list[Array]:
+    """The `moments`, and then the results of `function`, which may want the tile `weighted`."""
+    found = moments(weights, tile, frames, points)
+    if weighted and weights is not None:
+        tile *= to_device_of(tile, weights[points]) ** 0.5
+    return [*found, *function(tile, frames, points)]
 
 
 def projections(

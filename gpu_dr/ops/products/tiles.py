@@ -61,6 +61,7 @@ def tiled_pass(
     device: Device,
     axis: Axis | None = None,
     flops: float = 0,
+    step: int = 0,
 ) -> list[Array]:
     """Sum or join `function` over all tiles. By default the longer side of the data is cut."""
     n, p = len(stack), stack.n_points
@@ -68,7 +69,9 @@ def tiled_pass(
     line_bytes = (n if axis == "points" else p) * centring.dtype.itemsize
     widest = max(output.rows for output in outputs)
     tile_bytes = device.sizes.tile_bytes
-    step = max(tile_bytes // line_bytes, 512 if axis == "points" else 128, min(4 * widest, 1024))
+    step = step or max(
+        tile_bytes // line_bytes, 512 if axis == "points" else 128, min(4 * widest, 1024)
+    )
     if not (device.is_gpu and axis == "points"):  # there, each tile costs several launches
         step = min(step, _LONGEST_TILE)
     step = max(1, min(step, block_bytes(device) // line_bytes))

@@ -8,6 +8,7 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, array_module, to_host
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
+from gpu_dr.data.grid import Grid
 from gpu_dr.data.passes import Part, map_reduce
 from gpu_dr.data.planner import read_whole, whole_frames
 from gpu_dr.data.source import Source, WrappingSource
@@ -144,23 +145,27 @@ class FilledGaps(WrappingSource):
             _fill_from_modes(block, gaps, self.point_means, modes)
         else:
             unfilled = np.flatnonzero(gaps)
-            if self.space.on_grid:
-                unfilled = _fill_from_around(block.reshape(-1), unfilled, *self.space.shape[-2:])
+            if self.space.is_uneven:
+                guesses = block - self.point_means.astype(self.dtype)
+                _fill_from_around(guesses.reshape(-1), unfilled, self.space)
+                found = np.nan_to_num(guesses.reshape(-1)[unfilled])
+                block.reshape(-1)[unfilled] = found + self.point_means[unfilled % self.n_points]
+                unfilled = unfilled[:0]
+            elif self.space.grid_axes:
+                unfilled = _fill_from_around(block.reshape(-1), unfilled, self.space)
             block.reshape(-1)[unfilled] = self.point_means[unfilled % self.n_points]
         if left_out is not None:
             block[:, left_out] = 0
         return block[:, points]
 
 
-def _fill_from_around(values: np.ndarray, gaps: np.ndarray, ny: int, nx: int) -> np.ndarray:
-    """Give each gap the mean of its valid four neighbours, from the rim of a hole inwards.
+def _fill_from_around(values: np.ndarray, gaps: np.ndarray, space: Space) -> np.ndarray:
+    """Give each gap the mean of its valid neighbours, from the rim of a hole inwards.
 
     Returns the gaps that no valid point reaches.
     """
     while len(gaps):
-        row, column = gaps // nx % ny, gaps % nx
-        steps = [(column > 0) * -1, column < nx - 1, (row > 0) * -nx, (row < ny - 1) * nx]
-        around = values[gaps + np.stack(steps)]  # past an edge a gap meets itself: NaN
+        around = values[gaps + _steps_to_neighbours(gaps, space)]
         counts = (~np.isnan(around)).sum(axis=0)
         reached = counts > 0
         if not reached.any():
@@ -168,6 +173,28 @@ def _fill_from_around(values: np.ndarray, gaps: np.ndarray, ny: int, nx: int) ->
         values[gaps[reached]] = np.nansum(around[:, reached], 0, np.float64) / counts[reached]
         gaps = gaps[~reached]
     return gaps
+
+
+def _steps_to_neighbours(gaps: np.ndarray, space: Space) -> np.ndarray:
+    """Within the same snapshot and component. Past an edge a gap meets itself, which is NaN."""
+    if space.neighbours is not None:
+        nodes = gaps % len(space.neighbours)
+        return space.neighbours[nodes].T - nodes
+    steps, stride = [0 * gaps], 1
+    for length in space.shape[: -space.grid_axes - 1 : -1]:
+        place = gaps // stride % length
+        steps += [(place > 0) * -stride, (place < length - 1) * stride]
+        stride *= length
+    return np.stack(steps[bool(space.grid_axes) :])
+
+
+def nearest_points(grid: Grid) -> np.ndarray:
+    """For each point as many others as a grid would give it."""
+    from scipy.spatial import KDTree
+
+    positions = grid.positions()
+    count = min(2 * positions.shape[1] + 1, len(positions))
+    return KDTree(positions).query(positions, range(1, count + 1))[1].astype(np.int32)
 
 
 def _fill_from_modes(

@@ -12,9 +12,15 @@ from gpu_dr.backend.device import Device, select_device
 from gpu_dr.data.planner import block_bytes, cache_for_passes
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
-from gpu_dr.ops.snapshots.gaps import FilledGaps, GapSurvey, gappy_modes, survey_gaps
+from gpu_dr.ops.snapshots.gaps import (
+    FilledGaps,
+    GapSurvey,
+    gappy_modes,
+    nearest_points,
+    survey_gaps,
+)
 from gpu_dr.ops.snapshots.screening import Verdict, can_be_spurious, judge
-from gpu_dr.ops.snapshots.space import Space, flat_weights, has_grid, robust_reference
+from gpu_dr.ops.snapshots.space import Space, robust_reference
 from gpu_dr.ops.snapshots.spurious import Screened
 
 _SHARE_FOR_A_MATRIX = 0.8
@@ -46,16 +52,18 @@ class Known:
 
 
 def without_lost_frames[Result](
-    job: Callable[[Stack], Result], stack: Stack
+    job: Callable[[Stack, np.ndarray], Result], stack: Stack
 ) -> tuple[Result, np.ndarray]:
     """The result of a job that prepares its stack with `drops_lost`, and the lost snapshots.
 
-    They show only once the job has read the data, and it then starts again without them.
+    They show only once the job has read the data, and it then starts again without them, and is
+    told their numbers.
     """
     kept = every = np.arange(len(stack))
     while True:
         try:
-            result = job(stack if kept is every else stack[kept])
+            lost = every[:0] if kept is every else np.setdiff1d(every, kept)
+            result = job(stack if kept is every else stack[kept], lost)
             break
         except LostFrames as found:
             kept = kept[~found.lost]
@@ -63,9 +71,7 @@ def without_lost_frames[Result](
             if kept is not every:
                 error.args = (f"{error} {len(every) - len(kept):,} snapshots are lost to gaps.",)
             raise
-    report_lost(
-        lost := np.setdiff1d(every, kept), "They take no part, and their coordinates are NaN"
-    )
+    report_lost(lost, "They take no part, and their coordinates are NaN")
     return result, lost
 
 
@@ -110,10 +116,7 @@ class Prepared:
         self._unscreened = outliers == "auto" and can_be_spurious(stack)
         self._drops_lost = drops_lost
         self._point_means: Callable[[], np.ndarray] | None = None
-        shape = stack.shape[1:]
-        self.space = Space(
-            shape, np.empty(0), flat_weights(weights, shape), on_grid=has_grid(stack)
-        )
+        self.space = Space.of(stack, weights)
         if not self._choose_reference():
             self._repair()
 
@@ -269,7 +272,9 @@ class Prepared:
 
     def _take_out_spurious(self) -> None:
         assert self.space.screen is not None
-        self.stack = Stack(Screened(self.measured.source, self.space.screen))
+        self.stack = Stack(
+            Screened(self.measured.source, self.space.screen), self.original.metadata
+        )
         self._with_gaps, self._gaps_filled = None, False
         self.cache_for_passes()  # the median test is too dear to repeat in each pass
         self._repair()
@@ -304,6 +309,9 @@ class Prepared:
                 means = self.space.gap_means
             elif self._point_means is not None:
                 means = self._point_means()
+            grid = self.original.grid
+            if grid is not None and grid.kind == "points" and self.space.neighbours is None:
+                self.space = replace(self.space, neighbours=nearest_points(grid))
             self._with_gaps = self.stack
             self.stack = Stack(FilledGaps(self.stack.source, self.space, means))
         if self._cached:

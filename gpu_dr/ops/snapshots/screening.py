@@ -14,6 +14,7 @@ import numpy as np
 from gpu_dr.backend.arrays import Array, array_module, to_device_of, to_host, working_dtype
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.stages import stage
+from gpu_dr.data.metadata import axes_of
 from gpu_dr.data.passes import Part, frame_parts, map_reduce
 from gpu_dr.data.planner import block_bytes
 from gpu_dr.data.stack import Stack
@@ -52,9 +53,8 @@ def can_be_spurious(stack: Stack) -> bool:
 
 def has_vector_shape(stack: Stack) -> bool:
     """(n, c, ny, nx) or (n, c, nz, ny, nx), with two or three components."""
-    shape, kind = stack.shape, stack.kind
-    on_grid = (kind == "fields" and len(shape) == 4) or (kind == "rows" and len(shape) == 5)
-    return on_grid and shape[1] in (2, 3) and min(shape[-2:]) > 3
+    on_grid = axes_of(stack.kind, stack.shape[1:]) in ("cyx", "czyx")
+    return on_grid and stack.shape[1] in (2, 3) and min(stack.shape[-2:]) > 3
 
 
 def is_declared_field(stack: Stack) -> bool:

@@ -28,8 +28,20 @@ class Space:
     left_out: np.ndarray | None = None  # True at points that are too seldom valid
     gap_means: np.ndarray | None = None  # each point's mean over its valid times, if any had gaps
     gappy_modes: np.ndarray | None = None
-    on_grid: bool = False  # whether the last two axes are y and x, so that gaps have neighbours
+    grid_axes: int = 0  # how many of the last axes make a grid, on which gaps have neighbours
+    neighbours: np.ndarray | None = None  # of each of some scattered points
+    is_uneven: bool = False  # so a gap takes only the fluctuation of its neighbours
     screen: Screen | None = None  # for spurious values, unless they are kept
+
+    @classmethod
+    def of(cls, stack: Stack, weights: Any) -> "Space":
+        """Without its reference, which needs a look at the values."""
+        shape, grid = stack.shape[1:], stack.grid
+        axes = 0 if grid is None or grid.kind == "points" else len(grid.shape)
+        is_uneven = grid is not None and (grid.kind == "points" or grid.weights() is not None)
+        return cls(
+            shape, np.empty(0), flat_weights(weights, stack), grid_axes=axes, is_uneven=is_uneven
+        )
 
     def restore(self, rows: Array) -> Array:
         """Rows about the reference become snapshots, in place."""
@@ -41,11 +53,6 @@ class Space:
         if self.left_out is not None:
             rows[:, to_device_of(rows, self.left_out)] = np.nan
         return rows.reshape(len(rows), *self.shape)
-
-
-def has_grid(stack: Stack) -> bool:
-    """Without coordinates, an axis of up to three entries may as well hold components."""
-    return stack.ndim > 2 and (stack.x is not None or min(stack.shape[-2:]) > 3)
 
 
 def scattered_frames(n: int, count: int) -> np.ndarray:
@@ -77,7 +84,13 @@ def _median_of_three(rows: np.ndarray) -> np.ndarray:
     return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
 
-def flat_weights(weights: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+def flat_weights(weights: Any, stack: Stack) -> np.ndarray | None:
+    """One for each value of a snapshot, from "grid", None or an array."""
+    shape = stack.shape[1:]
+    if isinstance(weights, str):
+        if weights != "grid":
+            raise InputError(f'weights must be "grid", None or an array, not {weights!r}.')
+        weights = stack.grid and stack.grid.weights()
     if weights is None:
         return None
     weights = to_host(weights).astype(np.float64)

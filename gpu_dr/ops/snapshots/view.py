@@ -214,6 +214,35 @@ class Snapshots(Prepared):
         function = partial(tile_products.covariance_times, self.device.put(vectors, self.dtype))
         return self._pass("covariance products", function, len(vectors), "points", "frames", 4)
 
+    def over_histories(
+        self,
+        name: str,
+        function: TileFunction,
+        outputs: list[Output],
+        width: int,
+        weighted: bool = True,
+    ) -> list[Array]:
+        """Sum or join `function` over tiles that hold all snapshots at `width` points.
+
+        The first such pass also gives the norms and the mean, and so needs none before it.
+        """
+        while True:
+            learns = self._known.mean is None or not self._checked
+            weights, centring = self.space.weights, self.centring(weighted and not learns)
+            on_tiles, wanted = function, outputs
+            if learns:
+                on_device = None if weights is None else self.device.put(weights, self.dtype)
+                on_tiles = partial(tile_products.with_moments, function, on_device, weighted)
+                wanted = [Output(1, "frames"), Output(1, "points"), *outputs]
+            results = tiled_pass(
+                name, on_tiles, wanted, self.stack, centring, self.device, "points", step=width
+            )
+            if not learns:
+                return results
+            if self._accept(to_host(results[0])[0]):
+                self._known.mean = to_host(results[1])[0] / self.n
+                return results[2:]
+
     def sketch(self, size: int = 256) -> np.ndarray:
         """Short rows (n, size) on the host that keep the snapshots' distances on average."""
         if size not in self._known.sketches:
@@ -283,10 +312,10 @@ class Snapshots(Prepared):
                 return
 
 
-def if_spurious(stack: Stack, device: Device) -> Snapshots | None:
-    """For jobs that are no fit: the screened snapshots, or None if no value is found spurious.
+def screened(stack: Stack, device: Device) -> Snapshots | None:
+    """For jobs that are no fit: the snapshots, screened for spurious values.
 
-    That includes data too poor to screen, whose fault the job itself names.
+    None for data too poor to screen, whose fault the job itself names.
     """
     try:
         data = Snapshots(stack, device, min_valid=0, outliers="auto")
@@ -294,7 +323,12 @@ def if_spurious(stack: Stack, device: Device) -> Snapshots | None:
             data.check()
     except InputError:
         return None
-    return data if data.n_outliers else None
+    return data
+
+
+def if_spurious(stack: Stack, device: Device) -> Snapshots | None:
+    """The `screened` snapshots, or None if no value is found spurious."""
+    return data if (data := screened(stack, device)) and data.n_outliers else None
 
 
 def check_not_empty(stack: Stack) -> None:

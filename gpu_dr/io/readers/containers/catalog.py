@@ -78,7 +78,7 @@ class Catalog:
     elsewhere: Sequence[str] = ()  # names that stand for data in other files
 
     def __str__(self) -> str:
-        return str(self.path or "The xarray object")
+        return str(self.path or "The data")
 
     def neighbour(self, name: str, *wanted: str) -> Entry | None:
         """The first of `wanted`, in any letter case, in the group of `name` or one above it."""
@@ -91,6 +91,14 @@ class Catalog:
                 if entry is not None and entry is not self.entries[name]:
                     return entry
         return None
+
+    def around(self, name: str) -> list[str]:
+        """The other numeric arrays in the group of `name` or one above it."""
+        return [
+            key
+            for key, entry in self.entries.items()
+            if key != name and entry.is_numeric and name.startswith(key[: key.rfind("/") + 1])
+        ]
 
     def fact(self, name: str, key: str) -> Any:
         """A small value kept as an attribute of the array or the file, or as an array beside it."""

@@ -1,22 +1,30 @@
 """Which arrays of a container are the snapshots."""
 
+import re
 from collections.abc import Sequence
 
 from gpu_dr.errors import InputError
 from gpu_dr.io.readers.containers.catalog import Catalog
 
-_COORDINATES = ("x", "y", "z")
+_OF_A_GRID = "(?:grid|mesh|coords?|coordinates?|pos|position|axis)"
+_COORDINATE = re.compile(
+    rf"(?:{_OF_A_GRID}_?)?([xyz])\1?(?:_?(?:{_OF_A_GRID}|vec|g))?(?:_([mcuµ]?m|px|pix|pixels?))?"
+)
 _MOST_LISTED = 30
 
 
-def choose(catalog: Catalog, variable: str | Sequence[str] | None) -> list[str]:
+def choose(
+    catalog: Catalog, variable: str | Sequence[str] | None, coordinates: list[str]
+) -> list[str]:
     """The names of the arrays to read, all numeric and of one shape."""
     if variable is None:
-        names = list(catalog.default) or [_only_candidate(catalog)]
+        names = list(catalog.default) or [_only_candidate(catalog, coordinates)]
     else:
         if isinstance(variable, str):
             variable = [variable] if variable in catalog.entries else variable.split(",")
-        names = [_find(catalog, name) for name in variable] or [_only_candidate(catalog)]
+        names = [find(catalog, name) for name in variable] or [
+            _only_candidate(catalog, coordinates)
+        ]
     for name in names:
         entry = catalog.entries[name]
         if not entry.is_numeric:
@@ -35,13 +43,19 @@ def choose(catalog: Catalog, variable: str | Sequence[str] | None) -> list[str]:
     return names
 
 
-def _only_candidate(catalog: Catalog) -> str:
+def coordinate_in(name: str) -> tuple[str | None, str | None]:
+    """The axis and the unit that a name such as x, X_grid or y_mm states."""
+    match = _COORDINATE.fullmatch(name.rpartition("/")[2].lower())
+    return (match[1], match[2]) if match else (None, None)
+
+
+def _only_candidate(catalog: Catalog, coordinates: list[str]) -> str:
     if catalog.elsewhere:  # which may well be the snapshots
         raise _kept_elsewhere(catalog, catalog.elsewhere[0])
     arrays = [
         name
         for name, entry in catalog.entries.items()
-        if entry.is_numeric and len(entry.shape) >= 2 and entry.size
+        if entry.is_numeric and len(entry.shape) >= 2 and entry.size and name not in coordinates
     ]
     # MATLAB gives scalars and vectors two axes, and a mesh of coordinates has two anywhere.
     candidates = [
@@ -53,7 +67,7 @@ def _only_candidate(catalog: Catalog) -> str:
     candidates = [
         name
         for name in candidates
-        if name.rpartition("/")[2].lower() not in _COORDINATES
+        if coordinate_in(name)[0] is None
         or (len(catalog.entries[name].shape) == most_axes > 2 and not catalog.entries[name].dims)
     ] or candidates
     if len(candidates) == 1:
@@ -69,7 +83,7 @@ def _only_candidate(catalog: Catalog) -> str:
     )
 
 
-def _find(catalog: Catalog, wanted: str) -> str:
+def find(catalog: Catalog, wanted: str) -> str:
     wanted = wanted.strip().strip("/")
     as_path = wanted.replace(".", "/")  # a struct's field, as MATLAB writes it
     for matches in (

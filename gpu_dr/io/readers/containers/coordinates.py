@@ -1,12 +1,19 @@
-"""The grid and the time step stored beside an array."""
+"""The positions and the times that are stored beside an array."""
 
+import json
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from gpu_dr.data.metadata import are_usable, even_step, usable_step
+from gpu_dr.backend.arrays import to_host
+from gpu_dr.data.grid import is_monotonic
+from gpu_dr.data.metadata import KINDS, Metadata, are_usable, at_times, usable_step
+from gpu_dr.errors import InputError
 from gpu_dr.io.readers.containers.catalog import Catalog, Entry, plain
+from gpu_dr.io.readers.containers.choice import coordinate_in, find
 from gpu_dr.io.readers.containers.conventions import decoded
 
 TIME_NAMES = ("time", "t", "times", "frame", "frames", "snapshot", "snapshots")
@@ -20,42 +27,98 @@ _SECONDS_IN = {
     **dict.fromkeys(("day", "days"), 86400.0),
 }
 _LARGEST_COORDINATE_ARRAY = 2**25
+_MOST_TRIED = 30
 
 
 @dataclass
-class Grid:
-    x: np.ndarray
-    y: np.ndarray
-    units: str | None
-    x_first: bool | None  # whether x is the earlier axis of a mesh; None without a mesh
+class Positions:
+    """The coordinates of a file, before it is known which axes they belong to.
+
+    Attributes:
+        along: x, y and z as flat arrays. Of a rectangular mesh, only one line of each.
+        order: The letters of such a mesh's axes.
+        bent: The shape of a mesh that is not rectangular.
+        given: The letters that the caller gave, which must fit.
+    """
+
+    along: dict[str, np.ndarray] = field(default_factory=dict)
+    units: str | None = None
+    order: str = ""
+    bent: tuple[int, ...] = ()
+    given: str = ""
 
 
-def grid_beside(catalog: Catalog, name: str) -> Grid | None:
-    """x and y from vectors, or from meshes that vary along one axis each."""
+def positions_of(catalog: Catalog, name: str, given: Mapping[str, Any]) -> Positions:
+    """Each of x, y and z is an array, the name of one, or None to look for it."""
     entry = catalog.entries[name]
-    if "coord_min" in entry.attrs and {"x", "y"} <= set(dims := entry.dims or ()):  # PIVview
+    stated = "".join(axis for axis in "xyz" if given.get(axis) is not None)
+    dims = entry.dims or ()
+    if not stated and "coord_min" in entry.attrs and {"x", "y"} <= set(dims):  # PIVview
         ends = zip("xy", entry.attrs["coord_min"], entry.attrs["coord_max"], strict=False)
-        across, up = (np.linspace(a, b, entry.shape[dims.index(axis)]) for axis, a, b in ends)
-        return Grid(across, up, plain(entry.attrs.get("coord_units")), None)
-    x_entry, y_entry = catalog.neighbour(name, "x"), catalog.neighbour(name, "y")
-    x, y = _positions(x_entry), _positions(y_entry)
-    if x is None or y is None or x_entry is None:
-        return None
-    units = plain(x_entry.attrs.get("units")) or catalog.fact(name, "length_units")
+        along = {axis: np.linspace(a, b, entry.shape[dims.index(axis)]) for axis, a, b in ends}
+        return Positions(along, plain(entry.attrs.get("coord_units")))
+    along, units = {}, catalog.fact(name, "length_units")
+    for axis in "zyx":
+        found, unit = _coordinate(catalog, name, axis, given.get(axis))
+        if (values := _positions(found)) is not None:
+            assert found is not None
+            along[axis], units = values, plain(found.attrs.get("units")) or unit or units
+        elif axis in stated:
+            raise InputError(f"{catalog}: {axis} must hold finite numbers, the same at all times.")
+    if "z" in along and np.ptp(along["z"]) == 0 and "z" not in (*stated, *dims):
+        del along["z"]  # the place of a plane
     units = units if isinstance(units, str) else None
-    if x.ndim == y.ndim == 1:
-        return Grid(x, y, units, None)
-    if x.ndim == 2 and x.shape == y.shape:
-        for x_first, (across, up) in ((False, (x, y)), (True, (x.T, y.T))):
-            if _same_rows(across) and _same_rows(up.T):
-                return Grid(across[0], up[:, 0], units, x_first)
-    return None
+    return _unmeshed(Positions(dict(sorted(along.items())), units, given=stated))
 
 
-def lengths_in_space(catalog: Catalog, name: str) -> set[int]:
-    """How many positions each of x, y and z has, where they make no grid."""
-    positions = (_positions(catalog.neighbour(name, axis)) for axis in "xyz")
-    return {each.size for each in positions if each is not None and each.size > 1}
+def _coordinate(catalog: Catalog, name: str, axis: str, given: Any) -> tuple[Entry | None, Any]:
+    """Also the unit that its name states, as in x_mm."""
+    if given is not None and not isinstance(given, str):
+        try:
+            return Entry.of(np.asarray(to_host(given), float)), None
+        except (TypeError, ValueError):
+            return None, None
+    if given is None and (exact := catalog.neighbour(name, axis)):
+        return exact, None
+    names = [find(catalog, given)] if given else catalog.around(name)
+    found = [(key, coordinate_in(key)) for key in names]
+    found = found if given else [each for each in found if each[1][0] == axis]
+    return (catalog.entries[found[0][0]], found[0][1][1]) if len(found) == 1 else (None, None)
+
+
+def _unmeshed(found: Positions) -> Positions:
+    meshes = found.along
+    flat = replace(found, along={axis: mesh.ravel() for axis, mesh in meshes.items()})
+    shape = max((mesh.shape for mesh in meshes.values()), key=len, default=())
+    if len(shape) < 2:
+        return flat
+    lines, order = {}, [""] * len(shape)
+    for axis, mesh in meshes.items():
+        if mesh.ndim == 1:
+            lines[axis] = mesh
+            continue
+        for number, length in enumerate(mesh.shape):
+            rows = np.moveaxis(mesh, number, -1).reshape(-1, length)
+            if np.abs(rows - rows[0]).max() <= 1e-2 * np.ptp(rows[0]) / length and rows.any():
+                lines[axis], order[number] = rows[0], axis
+                break
+    if len(lines) == len(meshes):
+        return replace(found, along=lines, order="".join(order))
+    return replace(flat, bent=shape)
+
+
+def passed_over(catalog: Catalog, name: str, shape: tuple[int, ...]) -> list[str]:
+    """Arrays under other names that could be the coordinates of snapshots of this shape."""
+    lengths, found = {length for length in shape if length > 3}, []
+    for key in catalog.around(name)[:_MOST_TRIED]:
+        entry = catalog.entries[key]
+        own = [length for length in entry.shape if length > 1]
+        if key.rpartition("/")[2].lower() in TIME_NAMES or not 0 < len(own) < 3:
+            continue
+        if set(own) <= lengths and (values := _numbers(entry)) is not None:
+            line = _unmeshed(Positions({"x": values}))
+            found += [key] * (not line.bent and is_monotonic(line.along["x"]))
+    return found
 
 
 def times_beside(catalog: Catalog, name: str) -> np.ndarray | None:
@@ -70,13 +133,28 @@ def times_beside(catalog: Catalog, name: str) -> np.ndarray | None:
     return None if counts_frames or seconds is None else times * seconds
 
 
-def time_step(catalog: Catalog, name: str, n_snapshots: int) -> float | None:
-    """The step of evenly spaced times, or else a stored `dt`."""
-    times = times_beside(catalog, name)
-    if times is not None and len(times) == n_snapshots > 1:
-        return even_step(times)
-    stored = catalog.fact(name, "dt")
-    return usable_step(stored) if isinstance(stored, int | float) else None
+def with_timing(metadata: Metadata, catalog: Catalog, name: str, n: int) -> Metadata:
+    """With the file's times or `dt`; and from our own exports, with the numbers and runs."""
+
+    def each(values: np.ndarray | None) -> np.ndarray | None:
+        return values if values is not None and values.shape == (n,) else None
+
+    stored, times = catalog.fact(name, "dt"), each(times_beside(catalog, name))
+    dt = usable_step(stored) if isinstance(stored, int | float) else None
+    frames, runs = (
+        each(_numbers(catalog.neighbour(name, key))) for key in ("snapshot_number", "run_number")
+    )
+    if catalog.fact(name, "kind") not in KINDS or frames is None:
+        return at_times(replace(metadata, dt=dt), times)
+    metadata = replace(
+        metadata, dt=dt, times=times, frames=frames.clip(-(2**53), 2**53).astype(np.int64)
+    )
+    if runs is None:
+        return metadata
+    names = tuple(map(str, json.loads(catalog.fact(name, "run_names"))))
+    if not np.isin(runs, range(len(names))).all():
+        raise ValueError("a run has no name")
+    return replace(metadata, run_numbers=runs.astype(np.int64), run_names=names)
 
 
 def _positions(entry: Entry | None) -> np.ndarray | None:
@@ -95,7 +173,3 @@ def _numbers(entry: Entry | None) -> np.ndarray | None:
         return None
     values = np.atleast_1d(decoded(entry).values().squeeze())
     return values.astype(float) if are_usable(values) else None
-
-
-def _same_rows(mesh: np.ndarray) -> bool:
-    return bool(np.abs(mesh - mesh[0]).max() <= 1e-2 * np.ptp(mesh[0]) / mesh.shape[1])

@@ -1,15 +1,12 @@
-"""xarray in and out."""
+"""Snapshots from xarray, by the names of their dimensions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpu_dr.data.metadata import axis_names, notes
 from gpu_dr.data.stack import Stack
-from gpu_dr.errors import InputError
 from gpu_dr.io.readers.containers.catalog import Catalog, Entry
 from gpu_dr.io.readers.containers.snapshots import snapshots_from
 
@@ -27,9 +24,7 @@ class LazyVariable:
         return self.variable[index].values
 
 
-def from_xarray(
-    labelled: Any, variable: str | Sequence[str] | None = None, time_axis: int | str | None = None
-) -> Stack:
+def from_xarray(labelled: Any, **request: Any) -> Stack:
     """A DataArray, or a Dataset's `variable`: by default its u, v and w, or its only array."""
     if hasattr(labelled, "data_vars"):
         arrays = {str(name): array for name, array in labelled.data_vars.items()}
@@ -43,7 +38,7 @@ def from_xarray(
         entries[name] = _entry(array.variable.transpose(*sorted(array.dims, key=order.index)))
     source = labelled.encoding.get("source")
     path = Path(source) if isinstance(source, str) and Path(source).is_file() else None
-    return snapshots_from(Catalog(path, entries, labelled.attrs, default), variable, time_axis)
+    return snapshots_from(Catalog(path, entries, labelled.attrs, default), **request)
 
 
 def _entry(variable: Any) -> Entry:
@@ -63,28 +58,3 @@ def _coordinate(coordinate: Any) -> Entry:
         return _entry(coordinate.variable)
     times = coordinate.values
     return Entry.of(np.asarray((times - times.flat[0]) / np.timedelta64(1, "s")))
-
-
-def to_xarray(stack: Stack) -> Any:
-    """The whole stack in memory, as a DataArray with its coordinates and units."""
-    try:
-        import xarray
-    except ImportError as error:
-        raise InputError("This needs xarray. Install it with: pip install xarray") from error
-
-    metadata, dims = stack.metadata, axis_names(stack.kind, stack.ndim)
-    lengths = {"units": metadata.length_units} if metadata.length_units else {}
-    known = {
-        "x": (metadata.x, lengths),
-        "y": (metadata.y, lengths),
-        "component": (metadata.components, {}),
-    }
-    if metadata.dt is not None:
-        known["time"] = np.arange(len(stack)) * metadata.dt, {"units": "s"}
-    coords = {
-        dim: (dim, np.asarray(values), attrs)
-        for dim, (values, attrs) in known.items()
-        if values is not None and dim in dims
-    }
-    attrs = {key: value for key, value in notes(metadata).items() if key in ("kind", "units", "dt")}
-    return xarray.DataArray(np.asarray(stack), coords, dims, "snapshots", attrs)

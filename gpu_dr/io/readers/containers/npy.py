@@ -34,6 +34,7 @@ def read_catalog(path: Path) -> Catalog:
             file.seek(offset + math.prod(shape) * dtype.itemsize)
             if file.read(len(NOTE_MARK)) == NOTE_MARK:
                 note = json.load(file)
-    entries = {axis: Entry.of(np.array(note.pop(axis), float)) for axis in "xy" if axis in note}
+    lists = [key for key, value in note.items() if isinstance(value, list)]
+    entries = {key: Entry.of(np.array(note.pop(key), float)) for key in lists}
     entries["array"] = Entry(shape, dtype, lambda: array)
     return Catalog(path, entries, note, default=("array",))

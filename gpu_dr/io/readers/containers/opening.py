@@ -1,8 +1,8 @@
 """Files that hold named arrays: NumPy, HDF5, MATLAB and netCDF."""
 
 import importlib
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from gpu_dr.data.stack import Stack
 from gpu_dr.io.readers.containers.catalog import Catalog
@@ -18,17 +18,9 @@ _READERS = {
 }
 
 
-def open_container(
-    path: Path,
-    variable: str | Sequence[str] | None = None,
-    time_axis: int | str | None = None,
-) -> Stack:
-    """The snapshots in one file.
-
-    `variable` names an array, or several to stack as components ("u,v" or a list). `time_axis`
-    is the number or the name of the axis of the snapshots, or "files" for a single one.
-    """
-    return snapshots_from(_catalog(path), variable, time_axis)
+def open_container(path: Path, **request: Any) -> Stack:
+    """The snapshots in one file, by the arguments of `load` that name arrays and axes."""
+    return snapshots_from(_catalog(path), **request)
 
 
 def _catalog(path: Path) -> Catalog:

@@ -1,144 +1,186 @@
-"""From a catalog to a stack: which axis is time, which are the grid, and what is known of them."""
+"""From a catalog to a stack: the order of its axes, and what is known of them."""
 
+import math
 from collections.abc import Sequence
-from itertools import permutations
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gpu_dr.data.metadata import KINDS, Kind, Metadata, kind_of
+from gpu_dr.data.grid import is_monotonic
+from gpu_dr.data.metadata import KINDS, Kind, Metadata, axes_of, kind_of
 from gpu_dr.data.stack import Stack
+from gpu_dr.data.views import Reshaped
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.readers.containers.arranged import Arrangement, source_of
-from gpu_dr.io.readers.containers.catalog import Catalog, Entry
+from gpu_dr.io.readers.containers.axes import UNKNOWN, found_axes, stated_axes
+from gpu_dr.io.readers.containers.catalog import Catalog
 from gpu_dr.io.readers.containers.choice import choose
 from gpu_dr.io.readers.containers.conventions import decoded
 from gpu_dr.io.readers.containers.coordinates import (
-    TIME_NAMES,
-    Grid,
-    grid_beside,
-    lengths_in_space,
-    time_step,
-    times_beside,
+    Positions,
+    passed_over,
+    positions_of,
+    with_timing,
 )
 
-_AXES_OF_KIND = {"images": 3, "pairs": 4, "fields": 4}
+_ORDER = f"tcf{UNKNOWN}zyxp"
 
 
-def snapshots_from(
-    catalog: Catalog, variable: str | Sequence[str] | None, time_axis: int | str | None
-) -> Stack:
-    names = choose(catalog, variable)
+@dataclass(frozen=True)
+class Layout:
+    """How stored arrays become snapshots. `shape` has any axes of points joined."""
+
+    names: list[str]
+    arrangement: Arrangement
+    shape: tuple[int, ...]
+    metadata: Metadata
+
+
+def snapshots_from(catalog: Catalog, **request: Any) -> Stack:
+    """`request` is that of `lay_out`."""
+    layout = lay_out(catalog, **request)
+    arrays = [decoded(catalog.entries[each]).open() for each in layout.names]
+    source = source_of(arrays, layout.arrangement, catalog.path)
+    return Stack(
+        source if source.shape == layout.shape else Reshaped(source, layout.shape), layout.metadata
+    )
+
+
+def lay_out(
+    catalog: Catalog,
+    variable: str | Sequence[str] | None = None,
+    time_axis: int | str | None = None,
+    axes: str | None = None,
+    **coordinates: Any,
+) -> Layout:
+    """The arguments are those of `load`, with `x`, `y` and `z`."""
+    names = choose(catalog, variable, [c for c in coordinates.values() if isinstance(c, str)])
     name, entry = names[0], catalog.entries[names[0]]
     if len({catalog.entries[other].dims for other in names}) > 1:
         raise InputError(f"{catalog}: {', '.join(names)} lie on different dimensions.")
-    grid = grid_beside(catalog, name)
-    time = None if time_axis == "files" else _stated_time_axis(catalog, name, time_axis)
-    plane = _plane_axes(entry, grid, time)
-    if time is None and time_axis != "files":
-        time = _likely_time_axis(catalog, name, plane, len(names))
-    others = [axis for axis in range(len(entry.shape)) if axis != time and axis not in plane]
-    if plane and len(others) + (len(names) > 1) > 1:  # such as a depth of one plane
-        others = [axis for axis in others if entry.shape[axis] > 1]
-    axes = (time, *others, *plane)
-
-    kind = _kind(catalog, name, len(axes), len(names))
-    coordinates = {-2: grid.y, -1: grid.x} if grid and plane else {}
-    falling = [n for n, c in coordinates.items() if kind == "fields" and c[0] > c[-1]]
-    coordinates = {n: c[::-1] if n in falling else c for n, c in coordinates.items()}
-    arrangement = Arrangement(axes, tuple(len(axes) + n for n in falling))
-    arrays = [decoded(catalog.entries[each]).open() for each in names]
-    source = source_of(arrays, arrangement, catalog.path)
+    if axes is not None and time_axis is not None and (time_axis != "files" or "t" in axes):
+        raise InputError("axes says where time is, so leave time_axis out.")
+    positions = positions_of(catalog, name, coordinates)
+    if axes is None:
+        letters = found_axes(catalog, names, time_axis, positions)
+    else:
+        letters = stated_axes(catalog, names, axes)
+    has_space = bool(set(letters) & set("xp"))
+    order = sorted(range(len(letters)), key=lambda n: _ORDER.index(letters[n]))
+    others = [n for n in order if letters[n] in f"cf{UNKNOWN}"]
+    if has_space and len(others) + (len(names) > 1) > 1:  # such as a depth of one plane
+        order = [n for n in order if n not in others or entry.shape[n] > 1]
+    if axes is None and "z" in letters and entry.shape[letters.index("z")] == 1:
+        order.remove(letters.index("z"))
+    stored: list[int | None] = [*order] if "t" in letters else [None, *order]
+    own = "c" * (len(names) > 1) + "".join(letters[n] for n in order).removeprefix("t")
+    shape = [1 if axis is None else entry.shape[axis] for axis in stored]
+    shape[1:1] = [len(names)] * (len(names) > 1)
+    if (joined := own.count("p")) > 1:
+        own, shape = own[: 1 - joined], [*shape[:-joined], math.prod(shape[-joined:])]
+    along = _fitting(catalog, name, positions, own, tuple(shape[1:]))
+    kind = _kind(catalog, name, own, tuple(shape), bool(along), axes is not None)
+    rising = own if kind in ("fields", "scalars") else ""  # a picture keeps its top
+    falling = [axis for axis in along if axis in rising and along[axis][0] > along[axis][-1]]
+    along |= {axis: along[axis][::-1] for axis in falling}
+    if not along and kind != "rows":
+        _name_what_is_passed_over(catalog, name, positions, tuple(shape[1:]))
     units = catalog.fact(name, "units")
+    is_bare = not (along or axes or entry.dims or catalog.path or len(names) > 1)
     metadata = Metadata(
         kind,
-        x=coordinates.get(-1),
-        y=coordinates.get(-2),
-        dt=time_step(catalog, name, source.shape[0]),
-        components=_components(catalog, names, source.shape[1]) if kind == "fields" else None,
+        x=along.get("x"),
+        y=along.get("y"),
+        z=along.get("z"),
+        components=None if kind != "fields" or is_bare else _components(catalog, names, shape[1]),
         units=units if isinstance(units, str) and units else None,
-        length_units=grid.units if grid and plane else None,
+        length_units=positions.units if along else None,
     )
-    return Stack(source, metadata)
+    flipped = tuple(len(stored) - 1 - "xyz".index(axis) for axis in falling)
+    metadata = with_timing(metadata, catalog, name, shape[0])
+    return Layout(names, Arrangement(tuple(stored), flipped), tuple(shape), metadata)
 
 
-def _stated_time_axis(catalog: Catalog, name: str, time_axis: int | str | None) -> int | None:
-    """The axis that the caller names, or else the file."""
-    entry = catalog.entries[name]
-    dims = [dim.lower() for dim in entry.dims or ()]
-    if time_axis is None:
-        named = next((dims.index(word) for word in TIME_NAMES if word in dims), None)
-        noted = catalog.fact(name, "kind") in KINDS  # by Stack.save, which puts time first
-        unnamed = not dims or not dims[0]
-        return 0 if named is None and noted and unnamed else named
-    n_axes = len(entry.shape)
-    choices = {str(axis): axis % n_axes for axis in range(-n_axes, n_axes)}
-    choices |= {dim: axis for axis, dim in enumerate(dims)}
-    if str(time_axis).lower() not in choices:
+def _fitting(
+    catalog: Catalog, name: str, positions: Positions, letters: str, shape: tuple[int, ...]
+) -> dict[str, np.ndarray]:
+    """The coordinates that belong to a snapshot's axes. Those that the caller gave must."""
+    lengths = dict(zip(letters, shape, strict=True))
+    along = {
+        axis: values
+        for axis, values in positions.along.items()
+        if len(values) == lengths.get("p", lengths.get(axis))
+        and ("p" in letters or is_monotonic(values))
+    }
+    if "p" in letters and positions.order and not along:  # a rectangular mesh, taken as points
+        meshes = np.meshgrid(*(positions.along[axis] for axis in positions.order), indexing="ij")
+        if meshes[0].size == shape[-1]:
+            along = dict(sorted(zip(positions.order, map(np.ravel, meshes), strict=True)))
+    if "x" not in along or ("y" in letters and "y" not in along):
+        along = {}
+    if wrong := [axis for axis in positions.given if axis not in along]:
+        sizes = ", ".join(f"{axis} has {len(values):,}" for axis, values in positions.along.items())
         raise InputError(
-            f"{catalog}: {name} has the axes {entry.dims or entry.shape}, so time_axis cannot be "
-            f"{time_axis!r}. Count from 0, or give -1 for the last."
+            f"{catalog}: {wrong[0]} does not fit snapshots of shape {shape} ({sizes}). A grid "
+            "needs x and y that rise or fall along an axis each, and points need a position each. "
+            'Say which is which with axes: "tcyx", "tcp", or "tcpp" for a curved mesh.'
         )
-    return choices[str(time_axis).lower()]
+    return along
 
 
-def _plane_axes(entry: Entry, grid: Grid | None, time: int | None) -> tuple[int, ...]:
-    """The stored axes of y and x, by their names or else by their lengths; () if none fit."""
-    dims = [dim.lower() for dim in entry.dims or ()]
-    free = [axis for axis in range(len(entry.shape)) if axis != time]
-    fitting = [
-        (y, x)
-        for y, x in permutations(free, 2)
-        if grid is None or (entry.shape[y], entry.shape[x]) == (len(grid.y), len(grid.x))
-    ]
-    if "y" in dims and "x" in dims and (named := (dims.index("y"), dims.index("x"))) in fitting:
-        return named
-    if grid is None:
-        return ()
-    # Prefer the order of the mesh, or y before x; then neighbours; then the last axes.
-    return min(
-        fitting,
-        key=lambda yx: ((yx[1] < yx[0]) != bool(grid.x_first), abs(yx[0] - yx[1]), -max(yx)),
-        default=(),
-    )
+def _kind(
+    catalog: Catalog,
+    name: str,
+    letters: str,
+    shape: tuple[int, ...],
+    is_placed: bool,
+    is_told: bool,
+) -> Kind:
+    dtype, noted = catalog.entries[name].dtype, catalog.fact(name, "kind")
+    if noted in KINDS and not is_told:
+        usual = axes_of(noted, shape[1:])
+        alike = usual and all(a in (UNKNOWN, b) for a, b in zip(letters, usual, strict=True))
+        if alike or (noted == "rows" and not (is_placed and letters[-1] == "p")):
+            return noted
+    if letters[:1] == "c" and set(letters[1:]) == {UNKNOWN}:  # several variables, and no more said
+        has_grid = len(shape) == 3 or kind_of(shape, np.dtype(float)) == "fields"
+        return "fields" if has_grid else "rows"
+    if letters[-1] == UNKNOWN:
+        return kind_of(shape, dtype)
+    match letters.rstrip("zyxp"):
+        case "f":
+            return "pairs"
+        case "c" | "?":
+            return "fields"
+        case "" if letters == "yx":
+            return "scalars" if dtype.kind != "u" and is_placed else "images"
+        case "":
+            return "scalars" if is_placed or letters != "p" else "rows"
+    return "rows"
 
 
-def _likely_time_axis(
-    catalog: Catalog, name: str, plane: tuple[int, ...], n_arrays: int
-) -> int | None:
-    """The first axis that is not the grid's, unless the file says otherwise. None: one snapshot."""
-    shape = catalog.entries[name].shape
-    dims = catalog.entries[name].dims or ("",) * len(shape)
-    free = [n for n, dim in enumerate(dims) if n not in plane and dim not in ("component", "pulse")]
-    times = times_beside(catalog, name)
-    timed = [axis for axis in free if times is not None and shape[axis] == len(times)]
-    if timed and (plane or catalog.from_matlab):
-        return timed[0]
-    if plane and len(free) == 2 and n_arrays == 1 and free[0] > 0 and shape[free[0]] <= 3:
-        return free[1]  # (y, x, component, time), as MATLAB users keep fields
-    lengths = set() if plane or not free else lengths_in_space(catalog, name)
-    spatial = [n for n in free if shape[n] in lengths]
-    if spatial and len(others := [n for n in free if n not in spatial]) == 1:
-        return others[0]  # as in u(x, t), or a matrix of points by time
-    if not plane and ((timed and timed[0] > 0) or (catalog.from_matlab and len(shape) > 2)):
+def _name_what_is_passed_over(
+    catalog: Catalog, name: str, positions: Positions, shape: tuple[int, ...]
+) -> None:
+    if positions.bent:
         warn(
-            f"{catalog}: {name} {shape} is read as {shape[0]} snapshots along its first axis. "
-            "If time is another axis, give its number as time_axis; time_axis=0 silences this."
+            f"{catalog}: x and y make no rectangular grid, and are left out. To use them, take the "
+            'nodes as points, as in axes="tcpp".'
         )
-    return free[0] if free else None
-
-
-def _kind(catalog: Catalog, name: str, n_axes: int, n_arrays: int) -> Kind:
-    n_axes += n_arrays > 1
-    noted = catalog.fact(name, "kind")
-    if noted in KINDS and _AXES_OF_KIND.get(noted, n_axes) == n_axes:
-        return noted
-    return "rows" if n_arrays > 1 and n_axes == 3 else kind_of((1,) * n_axes)
+    elif names := passed_over(catalog, name, shape):
+        warn(
+            f"{catalog}: {', '.join(names)} would fit as coordinates of {name}, but are left out, "
+            "so the grid counts nodes. Name them with the options x and y."
+        )
 
 
 def _components(catalog: Catalog, names: list[str], count: int) -> tuple[str, ...] | None:
     if len(names) > 1:
         labels = [name.rpartition("/")[2] for name in names]
         letters = [label[0].lower() for label in labels]  # u_filtered is still u
+        if len({label[:-1] for label in labels}) == 1 and labels[0][-1] in "xX":  # Vx and Vy
+            letters = [dict(zip("xyz", "uvw", strict=True)).get(a[-1].lower(), "") for a in labels]
         return tuple(letters if len(set(letters) & set("uvw")) == count else labels)
     noted = catalog.fact(names[0], "components") or catalog.fact(names[0], "component")
     labels = noted.split(",") if isinstance(noted, str) else np.ravel(noted).tolist()

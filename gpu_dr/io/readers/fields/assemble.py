@@ -20,10 +20,22 @@ class NotAFieldError(InputError):
 
 @dataclass
 class Field:
-    """`values` is (components, ny, nx), with x and y rising and NaN for invalid vectors."""
+    """`values` has components first, with x, y and z rising and NaN for invalid vectors."""
 
     values: np.ndarray
     metadata: Metadata
+
+    @classmethod
+    def of(
+        cls,
+        along: list[np.ndarray],
+        values: np.ndarray,
+        units: str | None,
+        length_units: str | None,
+    ) -> "Field":
+        x, y, z = (*along, None)[:3]
+        names = tuple("uvw"[: len(values)])
+        return cls(values, Metadata("fields", x, y, None, names, units, length_units, z))
 
 
 Rule = Callable[[np.ndarray], np.ndarray]
@@ -66,6 +78,7 @@ def assemble(
     header: str,
     path: Path,
     dtype: Any = np.float32,
+    may_scatter: bool = True,
 ) -> Field:
     with np.errstate(over="ignore"):
         vectors = np.array([column(number) for number in roles.components], dtype)
@@ -74,11 +87,9 @@ def assemble(
         vectors[:, ~vectors.any(axis=0)] = np.nan
     for number, is_invalid in flag_rules(roles.keys, header):
         vectors[:, is_invalid(column(number))] = np.nan
-    x, y, values = on_grid(column(roles.x), column(roles.y), vectors, path)
-    components = tuple("uvw"[: len(values)])
-    return Field(
-        values, Metadata("fields", x, y, None, components, roles.units, roles.length_units)
-    )
+    positions = [column(number) for number in (roles.x, roles.y, roles.z) if number is not None]
+    placed = on_grid(positions, vectors, path, roles.are_named and may_scatter)
+    return Field.of(*placed, roles.units, roles.length_units)
 
 
 def check_count(path: Path, claimed: int, held: int) -> None:

@@ -30,7 +30,7 @@ def _spellings(axis: str, letter: str) -> tuple[list[str], list[str]]:
     return position.format(**parts).split(), component.format(**parts).split()
 
 
-(_X, _U), (_Y, _V), (_, _W) = map(_spellings, "xyz", "uvw")
+(_X, _U), (_Y, _V), (_Z, _W) = map(_spellings, "xyz", "uvw")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Roles:
     keys: tuple[str, ...] = ()
     units: str | None = None
     length_units: str | None = None
+    z: int | None = None
+    are_named: bool = False
 
 
 def name_and_unit(label: str) -> tuple[str, str | None]:
@@ -82,7 +84,7 @@ def roles_of(names: tuple[str, ...]) -> Roles | None:
         return None
     w = best([_W[_U.index(keys[u])]])  # spelt like u, so that "dz" does not join "u" and "v"
     components = (u, v) if w is None else (u, v, w)
-    return Roles(x, y, components, keys, units[u], units[x])
+    return Roles(x, y, components, keys, units[u], units[x], best([_Z[_X.index(keys[x])]]), True)
 
 
 def names_a_position(names: tuple[str, ...]) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gpu_dr.data.grid import same_positions
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.source import FillingSource
 from gpu_dr.data.stack import Stack
@@ -14,7 +15,6 @@ from gpu_dr.io.damage import reading
 from gpu_dr.io.readers.containers.arranged import UnpackedSource
 from gpu_dr.io.readers.fields import tecplot, text, vc7
 from gpu_dr.io.readers.fields.assemble import Field
-from gpu_dr.io.readers.fields.grid import same_grid
 from gpu_dr.io.readers.fields.tecplot_header import is_tecplot, zones_of
 
 _START_BYTES = 2**14
@@ -43,9 +43,12 @@ def read_fields(path: str | os.PathLike[str], numbers: Iterable[int] | None = No
 def open_fields(path: Path) -> Stack:
     """The file as a stack. Of several fields, only the first is parsed until more are read."""
     first, count = read_field(path), count_fields(path)
+    metadata = first.metadata
+    if not _is_vc7(path) and is_tecplot(_start(path)):
+        metadata = tecplot.with_timing(metadata, zones_of(path))
     if count == 1:
-        return Stack(UnpackedSource(first.values[None], path), first.metadata)
-    return Stack(_FieldsOfFile(path, first, count), first.metadata)
+        return Stack(UnpackedSource(first.values[None], path), metadata)
+    return Stack(_FieldsOfFile(path, first, count), metadata)
 
 
 class _FieldsOfFile(FillingSource):
@@ -63,7 +66,7 @@ class _FieldsOfFile(FillingSource):
 
 
 def _check_same_grid(path: Path, expected: Metadata, field: Field) -> None:
-    if not same_grid(expected, field.metadata):
+    if not same_positions(expected, field.metadata):
         raise InputError(f"{path} holds fields on different grids. Export each grid alone.")
 
 

@@ -1,13 +1,22 @@
 """Tecplot ASCII, in point or block packing, as Insight, DaVis, PIVview and PIVlab also write."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gpu_dr.data.metadata import KINDS, Metadata, even_step, usable_step
+from gpu_dr.data.metadata import (
+    KINDS,
+    Metadata,
+    are_usable,
+    at_times,
+    axes_of,
+    usable_step,
+)
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import check_piece
 from gpu_dr.io.readers.fields.assemble import Field, NotAFieldError, assemble, check_count
@@ -26,9 +35,7 @@ _GREATEST_REPEAT = 1000  # values for each byte of a zone that uses "count*value
 def read(path: Path, numbers: Iterable[int] | None) -> list[Field]:
     zones = zones_of(path)
     chosen = zones.fields if numbers is None else [zones.fields[number] for number in numbers]
-    fields = [_field(path, zones, number) for number in chosen]
-    dt = _time_step(zones)
-    return [Field(field.values, replace(field.metadata, dt=dt)) for field in fields]
+    return [_field(path, zones, number) for number in chosen]
 
 
 def _field(path: Path, zones: Zones, number: int) -> Field:
@@ -43,12 +50,12 @@ def _field(path: Path, zones: Zones, number: int) -> Field:
             "needs x, y, u and v. Name them so in its VARIABLES line."
         )
 
-    def packed_as(packing: str) -> Field:
+    def packed_as(packing: str, may_scatter: bool = False) -> Field:
         columns = _columns(path, zones, number, packing)
-        return assemble(columns.__getitem__, roles, zones.header, path, dtype)
+        return assemble(columns.__getitem__, roles, zones.header, path, dtype, may_scatter)
 
     try:
-        return packed_as(zone.packing or "POINT")
+        return packed_as(zone.packing or "POINT", may_scatter=bool(zone.packing))
     except InputError as error:
         if zone.packing:
             raise
@@ -129,28 +136,46 @@ def _values(body: bytes, path: Path) -> np.ndarray:
     return np.repeat(values, np.array(counts, int))
 
 
-def _time_step(zones: Zones) -> float | None:
+def with_timing(metadata: Metadata, zones: Zones) -> Metadata:
     """From the zones' times. Insight's MicrosecondsPerDeltaT is between pulses, and not used."""
-    if zones.notes:
-        return usable_step(float(zones.notes.get("TIMESTEP", "nan")))
-    times = [zones.all[number].settings.get("SOLUTIONTIME", "nan") for number in zones.fields]
-    return even_step(np.array(times, float))
+    settings, noted = [zones.all[number].settings for number in zones.fields], zones.notes
+    times = np.array([each.get("SOLUTIONTIME", "nan") for each in settings], float)
+    if not noted:
+        return at_times(metadata, times) if np.ptp(times) > 0 else metadata
+    metadata = replace(metadata, dt=usable_step(float(noted.get("TIMESTEP", "nan"))))
+    if not ("DIMENSIONS" in noted and are_usable(times)):
+        return metadata
+    frames = np.array([int(each["T"].rpartition(" ")[2]) - 1 for each in settings])
+    runs = np.array([int(each["STRANDID"]) - 1 for each in settings])
+    names = tuple(noted[key] for key in noted if re.fullmatch(r"RUN\d+", key))
+    if names and not np.isin(runs, range(len(names))).all():
+        raise ValueError("a run has no name")
+    return replace(
+        metadata,
+        frames=None if (frames == np.arange(len(frames))).all() and not names else frames,
+        times=times if "TIMED" in noted else None,
+        run_numbers=runs if names else None,
+        run_names=names or None,
+    )
 
 
 def _as_saved(columns: dict[int, np.ndarray], zones: Zones) -> Field:
     """A snapshot of any kind, exactly as it was when `Stack.save` described it in the header."""
     noted = zones.notes
     shape = tuple(int(length) for length in noted["SNAPSHOTSHAPE"].split())
-    x, y, *planes = columns.values()
-    if noted["KIND"] not in KINDS:
+    if (kind := noted["KIND"]) not in KINDS:
         raise ValueError("its kind of snapshot is unknown")
-    on_grid = noted["GRID"] == "physical"
+    n_known = int(noted.get("DIMENSIONS", 2))
+    values, axes = list(columns.values()), axes_of(kind, shape).lstrip("cf")
+    planes, along = values[max(2, n_known) :], dict[str, Any]()
+    for number, axis in enumerate("xyz"[:n_known] if noted["GRID"] == "physical" else ""):
+        stride, length = math.prod(shape[len(shape) - number :]), shape[::-1][number % len(shape)]
+        along[axis] = values[number] if axes == "p" else values[number][::stride][:length].copy()
     metadata = Metadata(
-        noted["KIND"],  # type: ignore[arg-type]
-        x=x[: shape[-1]].copy() if on_grid else None,
-        y=y[:: shape[-1]].copy() if on_grid else None,
+        kind,  # type: ignore[arg-type]
+        **along,
         components=tuple(noted["COMPONENTS"].split(",")) if "COMPONENTS" in noted else None,
-        units=name_and_unit(zones.variables[2])[1],
+        units=name_and_unit(zones.variables[-1])[1],
         length_units=name_and_unit(zones.variables[0])[1],
     )
     if (dtype := np.dtype(noted["NUMBERTYPE"])).kind not in "biuf":

@@ -66,9 +66,17 @@ def _named_roles(table: Table) -> Roles | None:
     if names and (roles := roles_of(names)):
         return roles
     if davis and width >= 2 + (count := int(davis[1])):
-        first = 3 if count == 3 and width > 5 and _is_constant(table, 2) else 2
+        first = 3 if count == 3 and width > 5 and _holds_z(table) else 2
         units = [tidy_unit(unit) for unit in quoted[1::2]] or [None]
-        return Roles(0, 1, tuple(range(first, first + count)), (), units[-1], units[0])
+        return Roles(
+            0,
+            1,
+            tuple(range(first, first + count)),
+            (),
+            units[-1],
+            units[0],
+            2 if first == 3 else None,
+        )
     if width < 4 or names_a_position(names) or not all(map(table.is_numeric, (0, 1))):
         found = f"the columns {', '.join(names)[:300]}" if names else f"{width} unnamed columns"
         raise NotAFieldError(
@@ -81,6 +89,11 @@ def _named_roles(table: Table) -> Roles | None:
 def _is_constant(table: Table, column: int) -> bool:
     numbers = table.numbers(column)
     return bool((numbers == numbers[:1]).all())
+
+
+def _holds_z(table: Table) -> bool:
+    """Whether the third column is the place of a plane, or of the planes of a volume."""
+    return len(np.unique(table.numbers(2))) ** 2 <= len(table)
 
 
 def _is_rare_flag(column: np.ndarray) -> bool:

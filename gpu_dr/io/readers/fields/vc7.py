@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from gpu_dr.data.metadata import Metadata
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import read_whole
 from gpu_dr.io.readers import davis
@@ -89,6 +88,5 @@ def _scaled(
     # Displacements are stored along the image's axes, which a negative slope reverses.
     signs = np.sign([across.slope, up.slope, 1])[: len(vectors), None, None]
     values = (signs * (vectors.astype(float) * speed.slope + speed.offset)).astype(np.float32)
-    x, y, values = rising(x, y, np.where(np.isinf(values), np.nan, values))
-    components = tuple("uvw"[: len(values)])
-    return Field(values, Metadata("fields", x, y, None, components, speed.unit, across.unit))
+    placed = rising([x, y], np.where(np.isinf(values), np.nan, values))
+    return Field.of(*placed, speed.unit, across.unit)

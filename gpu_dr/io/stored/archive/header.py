@@ -12,7 +12,8 @@ from gpu_dr.io.stored.archive.deflate import deflate, inflate
 from gpu_dr.io.stored.archive.layout import Layout
 from gpu_dr.io.stored.state_check import check_metadata
 
-_MAX_BYTES = 2**25
+_MAX_BYTES = 2**28
+_OPTIONAL = ("z", "frames", "times", "run_numbers", "run_names")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,10 @@ class Header:
 
 
 def encode_header(header: Header) -> bytes:
-    text = json.dumps(asdict(header), default=lambda array: array.tolist(), separators=(",", ":"))
+    fields = asdict(header)
+    known = fields["metadata"].items()
+    fields["metadata"] = {key: v for key, v in known if v is not None or key not in _OPTIONAL}
+    text = json.dumps(fields, default=lambda array: array.tolist(), separators=(",", ":"))
     return deflate(text.encode(), strategy=zlib.Z_DEFAULT_STRATEGY)
 
 
@@ -34,11 +38,16 @@ def decode_header(data: bytes) -> Header:
     layout = Layout(**fields["layout"] | {"shape": tuple(fields["layout"]["shape"])})
     layout.check()
     metadata = _metadata(**fields["metadata"])
-    check_metadata(metadata, layout.shape[1:])
+    check_metadata(metadata, layout.shape[1:], layout.shape[0])
     largest = None if fields.get("max_error") is None else float(fields["max_error"])
     return Header(layout, metadata, float(fields["error"]), largest, bool(fields.get("has_names")))
 
 
-def _metadata(x: Any, y: Any, components: Any, **rest: Any) -> Metadata:
-    x, y = (None if axis is None else np.array(axis, float) for axis in (x, y))
-    return Metadata(x=x, y=y, components=None if components is None else tuple(components), **rest)
+def _metadata(**fields: Any) -> Metadata:
+    for key, value in fields.items():
+        if isinstance(value, list):
+            kind = int if key in ("frames", "run_numbers") else float
+            fields[key] = (
+                tuple(value) if key in ("components", "run_names") else np.array(value, kind)
+            )
+    return Metadata(**fields)

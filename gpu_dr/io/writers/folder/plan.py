@@ -39,7 +39,7 @@ class Plan:
 
 def one_file(stack: Stack, target: Path) -> Plan:
     """All images as the pages of one file, each with the tags of the page that it came from."""
-    if stack.kind not in ("images", "pairs"):
+    if not stack.holds_images:
         raise OutputError(f"{target.name} can hold images, not {stack.kind}. Use .h5 or .npy.")
     count = len(stack) * stack.n_points // math.prod(stack.shape[-2:])
     suffix = suffix_of(target)
@@ -56,7 +56,7 @@ def one_file(stack: Stack, target: Path) -> Plan:
 
 
 def folder_of_files(stack: Stack) -> Plan:
-    if stack.kind not in ("images", "pairs"):
+    if not stack.holds_images:
         raise OutputError(
             f"A folder holds images, but this stack holds {stack.kind}. "
             "Give a file name that ends in .h5, .npy, .mat or .dat."

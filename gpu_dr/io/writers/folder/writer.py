@@ -65,7 +65,7 @@ def write_folder(stack: Stack, folder: Path, *, overwrite: bool, resume: bool, j
         if (finished is None or journal.identity not in (identity, None)) and not overwrite:
             raise OutputError(
                 f"{folder} holds the output of another job: its inputs or settings differ. "
-                "Choose another folder, or ask to overwrite it."
+                "Choose another folder, or give overwrite=True."
             )
         done = {file.name for file in finished or ()}
         remaining = [file for file in plan.files if file.name not in done]
