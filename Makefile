@@ -12,7 +12,7 @@ GPU_PYTHON ?= $(shell $(BIN)/python $(USES_GPU) && echo $(BIN)/python || echo py
 FOR_PYTHON ?= 3.12
 PACKAGES ?= imagecodecs natsort nvtx platformdirs typer
 
-.PHONY: demo dev test test-long lint docs dist bench publish gpu-check wheels
+.PHONY: demo dev test test-long test-windows lint docs dist bench publish gpu-check wheels
 
 demo: $(VENV)/base
 	$(BIN)/gpu-dr demo -o out/demo --overwrite
@@ -27,6 +27,9 @@ test: $(VENV)/dev
 
 test-long: $(VENV)/dev
 	$(PYTEST) -m long $(TESTS)
+
+test-windows: $(VENV)/dev
+	PYTHON=$(BIN)/python tests/windows.sh $(TESTS)
 
 lint: $(VENV)/dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """What the package raises. Each message names the cause and the remedy."""
 
+import importlib
 import math
 import numbers
 import warnings
@@ -46,6 +47,17 @@ class GpuDrWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, GpuDrWarning, stacklevel=3)
+
+
+def library(module: str, job: str, package: str | None = None) -> Any:
+    """A module that is installed only with an extra."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = package or module
+        raise InputError(
+            f"{job} needs {package} ({error}). Install it: pip install {package}"
+        ) from error
 
 
 def is_whole(value: Any, least: int = 1) -> bool:

@@ -12,14 +12,14 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from bench.harness import Row, best_time, time_command
+from bench.harness import Row, best_time, optional_peer, time_command
 from gpu_dr.backend.threads import thread_count
 from gpu_dr.datasets.particles import particle_images
 from gpu_dr.io.recording.load import load
 
 
 def rows(device, quick):
-    for part in (opening, text_fields, uncompressed, compressed, writing):
+    for part in (opening, text_fields, uncompressed, compressed, libraries, writing):
         with tempfile.TemporaryDirectory() as folder:
             for row in part(Path(folder), quick):  # tiny inputs measure only the fixed costs
                 yield replace(row, target=None) if quick else row
@@ -138,6 +138,78 @@ def compressed(folder, quick):
         peaks = [peak_memory(sorted((folder / "PNG").iterdir()) * times) for times in (1, 4)]
         job = "peak memory for 4 times the PNG files"
         yield Row(job, peaks[1] / peaks[0], target=1.25, at_most=True, unit="x")
+
+
+def video(folder, count, av):
+    with av.open(path := folder / "a.mp4", "w") as file:
+        track = file.add_stream("mpeg4", rate=30, width=512, height=512)
+        for image in particle_images(4, (512, 512), seed=0)[np.arange(count) % 4]:
+            file.mux(track.encode(av.VideoFrame.from_ndarray(image, "gray")))
+        file.mux(track.encode())
+
+    def read():
+        with av.open(path) as file:
+            return last_of(lambda frame: frame.to_ndarray(format="gray"), file.decode(video=0))
+
+    return path, read
+
+
+def tdms(folder, count, nptdms):
+    values, path = np.random.default_rng(0).random((16, 10_000)), folder / "a.tdms"
+    with nptdms.TdmsWriter(path) as file:
+        for _ in range(count // 2):
+            file.write_segment(
+                [nptdms.ChannelObject("rig", f"p{n}", row) for n, row in enumerate(values)]
+            )
+    return path, lambda: np.array([c[:][-1] for c in nptdms.TdmsFile(path)["rig"].channels()])
+
+
+def workbook(folder, count, calamine):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path := folder / "a.xlsx") as book:
+        (sheet := book.add_worksheet()).write_row(0, 0, ["time", *"abcdefgh"])
+        for number, row in enumerate(np.random.default_rng(0).random((100 * count, 8)), 1):
+            sheet.write_row(number, 0, [number, *row])
+
+    def read():
+        rows = calamine.CalamineWorkbook.from_path(path).get_sheet_by_index(0, False).to_python()
+        return np.array(rows[1:])[-1, 1:]
+
+    return path, read
+
+
+def meshes(folder, count, vtk):
+    from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+    mesh = vtk.vtkImageData(dimensions=(48, 48, 32))
+    mesh.GetPointData().SetVectors(numpy_to_vtk(np.random.default_rng(0).random((73_728, 3), "f4")))
+    mesh.GetPointData().GetVectors().SetName("U")
+
+    def read(path):
+        (reader := vtk.vtkXMLImageDataReader(file_name=str(path))).Update()
+        return vtk_to_numpy(reader.GetOutput().GetPointData().GetArray("U")).T
+
+    writer = partial(vtk.vtkXMLImageDataWriter, input_data=mesh)
+    paths = repeated(folder, ".vti", lambda path: writer(file_name=str(path)).Write(), count // 2)
+    return folder, partial(last_of, read, paths)
+
+
+def libraries(folder, quick):
+    """Beside a plain loop over the library that each reader stands on."""
+    for name, module, make in (
+        ("an MP4 video", "av", video),
+        ("a TDMS file", "nptdms", tdms),
+        ("an Excel sheet", "python_calamine", workbook),
+        ("VTK volumes", "vtk", meshes),
+    ):
+        if library := optional_peer(module):
+            (folder / module).mkdir()
+            path, read = make(folder / module, 8 if quick else 400, library)
+            ours, last = best_time(lambda path=path: stream(load(path)))
+            theirs, expected = best_time(read)
+            agrees = np.allclose(last.ravel(), expected.ravel(), atol=int(module == "av"))
+            yield Row(f"open and stream {name}", ours, module, theirs, 0.8, agrees=agrees)
 
 
 def cores_busy(stack):

@@ -18,14 +18,18 @@ _INPUTS = Annotated[
     list[str],
     typer.Argument(help="Files, a folder or a glob; or runs, as NAME=PATH.", metavar="INPUTS..."),
 ]
+DATES = "dmy or mdy, for a log whose dates could be read either way."
+SHEET = "The sheet of a workbook, or the group of a .tdms."
 _OPTIONS: dict[str, tuple[Any, str]] = {
-    "variable": (str, "The array in a container, or several as components: u,v."),
-    "time_axis": (str, "Number or name of the container's time axis; 'files' for one a file."),
+    "variable": (str, "The array in a container, several as components (u,v), or a log's columns."),
+    "time_axis": (str, "The time axis or column, by number or name; 'files' for one a file."),
     "axes": (str, "A letter for each axis, as in yxct: time, component, z y x, points, frames."),
     "x": (str, "Positions: their array's name, a file of numbers, or FIRST:LAST:COUNT."),
     "y": (str, "As --x."),
     "z": (str, "As --x."),
     "camera": (int, "The camera of a DaVis .set or .im7, from 0."),
+    "sheet": (str, SHEET),
+    "dates": (str, DATES),
     "pairs": (str, "Double frames: names, pages, alternate, stacked or none."),
     "components": (str, "The components to keep, such as uv."),
     "scale": (float, "A factor on the values."),

@@ -14,7 +14,7 @@ from gpu_dr.errors import GpuDrError
 _COMPOUND = "time_axis|memory_limit|"
 _COMPOUND += "n_landmarks|n_neighbors|n_components|min_valid|block_size|filter_size"
 _SETTING = re.compile(
-    rf"(?<= )(?:(?P<name>axes|dt|pairs|frames|device|outliers|noise|overwrite|{_COMPOUND})="
+    rf"(?<= )(?:(?P<name>axes|dates|dt|pairs|frames|device|outliers|noise|overwrite|{_COMPOUND})="
     rf'(?:True|"(?P<word>[\w:]+)"|(?P<number>\d[\w.+-]*?))|(?P<bare>{_COMPOUND}))(?=[.,;]?(?: |$))'
 )
 

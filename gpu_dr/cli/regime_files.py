@@ -13,13 +13,15 @@ from gpu_dr.cli.inputs import name_and_path
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.arrays import as_stack
+from gpu_dr.io.formats import family_of, suffix_of
 from gpu_dr.io.output import watch_inputs
 from gpu_dr.io.recording import options
+from gpu_dr.io.tables.clock import Clock
 from gpu_dr.io.tables.csv_output import write_csv
+from gpu_dr.io.tables.log_table import TEXT_SUFFIXES, Columns
 from gpu_dr.models import load_model
 from gpu_dr.regimes.classifier import RegimeClassifier
-from gpu_dr.regimes.log_table import SUFFIXES, Clock
-from gpu_dr.regimes.logs import Columns, QueryLog, read_runs
+from gpu_dr.regimes.logs import QueryLog, read_runs
 from gpu_dr.regimes.queries import ESTIMATE
 from gpu_dr.regimes.verdict import Classification
 from gpu_dr.regimes.windows import OutOfOrderError, Timeline
@@ -50,16 +52,24 @@ class Training:
         self.dt.setdefault(label, []).append(stack.dt)
 
 
-def as_columns(time: str | None, label: str | None, ignore: list[str] | None) -> Columns:
+def as_columns(
+    time: str | None,
+    label: str | None,
+    ignore: list[str] | None,
+    dates: str | None = None,
+    sheet: str | None = None,
+) -> Columns:
     """`--ignore` may be repeated, or list names between commas."""
     names = [name for given in ignore or () for name in (given, *given.split(","))]
-    return Columns(time, label, names)
+    return Columns(time, label, names, dates, sheet)
 
 
 def _is_log(path: Path) -> bool:
     from gpu_dr.io.readers.fields.opening import count_fields
 
-    return path.is_file() and path.suffix.lower() in SUFFIXES and count_fields(path) == 1
+    if not path.is_file() or family_of(suffix_of(path)) == "logs":
+        return path.is_file()
+    return suffix_of(path) in TEXT_SUFFIXES and count_fields(path) == 1
 
 
 def _label_and_path(argument: str) -> tuple[str, str]:
@@ -72,6 +82,7 @@ def _label_and_path(argument: str) -> tuple[str, str]:
 def read_training(arguments: Sequence[str], columns: Columns, load: Any) -> Training:
     """Each argument is LABEL=PATH, or a path whose name is its label."""
     training = Training()
+    columns = replace(columns, dates=load.keywords["dates"], sheet=load.keywords["sheet"])
     for argument in arguments:
         label, text = _label_and_path(argument)
         path = Path(text)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpu_dr.errors import GpuDrWarning
+from gpu_dr.io.tables.clock import Clock
 from gpu_dr.regimes.classifier import RegimeClassifier
 from gpu_dr.regimes.evaluation import Evaluation
-from gpu_dr.regimes.log_table import Clock
 from gpu_dr.regimes.verdict import Classification
 from gpu_dr.regimes.windows import Timeline
 

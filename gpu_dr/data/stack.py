@@ -16,7 +16,7 @@ from gpu_dr.data.grid import Grid
 from gpu_dr.data.metadata import Kind, Metadata, axes_of, axis_names, component_names, kind_of
 from gpu_dr.data.passes import blocks_in_flight
 from gpu_dr.data.source import ChosenFrames, Source
-from gpu_dr.errors import InputError
+from gpu_dr.errors import library
 
 
 class Stack:
@@ -209,10 +209,7 @@ class Stack:
 
     def to_xarray(self) -> Any:
         """The whole stack in memory, as an `xarray.DataArray` with its coordinates and units."""
-        try:
-            import xarray
-        except ImportError as error:
-            raise InputError("This needs xarray. Install it with: pip install xarray") from error
+        xarray = library("xarray", "This")
         facts, dims = self.metadata, axis_names(self.kind, self.shape[1:])
         lengths = {"units": facts.length_units} if facts.length_units else {}
         coords: dict[str, Any] = {name: ("time", values) for name, values in facts.timing.items()}

@@ -11,7 +11,7 @@ from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import reading
 
-type Family = Literal["images", "fields", "containers", "set"]
+type Family = Literal["images", "fields", "containers", "set", "vtk", "logs"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ def _images(module: str, *options: str, is_video: bool = False) -> Format:
 OF_ARRAYS = ("variable", "time_axis", "axes", "x", "y", "z")
 _FIELDS = Format("fields", "fields.opening:open_fields")
 _CONTAINER = Format("containers", "containers.opening:open_container", OF_ARRAYS)
+_VTK = Format("vtk", "vtk_files:open_vtk", ("variable",))
+LOG = Format("logs", "logs:open_log", ("variable", "time_axis", "sheet", "dates"))
 FORMATS = {
     **dict.fromkeys((".tif", ".btf"), _images("tiff")),
     **dict.fromkeys((".png", ".bmp", ".jpg"), _images("picture")),
@@ -55,11 +57,18 @@ FORMATS = {
     ".npy": replace(_CONTAINER, writer="npy"),
     ".mat": replace(_CONTAINER, writer="matlab"),
     ".dat": replace(_FIELDS, writer="tecplot"),
-    ".vtkhdf": Format(writer="vtkhdf"),
+    **dict.fromkeys((".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp"), _VTK),
+    ".vtkhdf": replace(_VTK, writer="vtkhdf"),
+    **dict.fromkeys((".lvm", ".tdms", ".xlsx", ".xlsm", ".xls", ".ods"), LOG),
 }
 WRITTEN = tuple(suffix for suffix, each in FORMATS.items() if each.writer)
 _SAME_FORMAT = {".tiff": ".tif", ".jpeg": ".jpg", ".hdf5": ".h5"}
-_CALLED = {"images": "an image file", "fields": "a vector field", "set": "a DaVis set"}
+_CALLED = {
+    "images": "an image file",
+    "fields": "a vector field",
+    "set": "a DaVis set",
+    "logs": "a table",
+}
 
 
 def suffix_of(path: str | os.PathLike[str]) -> str:
@@ -76,9 +85,9 @@ def family_of(suffix: str) -> Family | None:
     return FORMATS.get(suffix, Format()).family
 
 
-def open_file(path: str | os.PathLike[str], **options: Any) -> Stack:
+def open_file(path: str | os.PathLike[str], is_log: bool = False, **options: Any) -> Stack:
     """The snapshots of one file. Options that its reader does not take are passed over."""
-    found, path = format_of(path), Path(path).absolute()
+    found, path = LOG if is_log else format_of(path), Path(path).absolute()
     if found.family is None:
         raise unknown_format(str(path))
     reader = pkgutil.resolve_name(f"gpu_dr.io.readers.{found.reader}")

@@ -69,3 +69,10 @@ class _Sketch(io.RawIOBase):
     def truncate(self, size: int | None = None) -> int:
         self.size = self._at if size is None else size
         return self.size
+
+
+def fixed(value: str | float) -> np.ndarray | float:
+    """Text of variable length lies in a heap, where one flipped byte can hang every reader."""
+    if not isinstance(value, str):
+        return value
+    return np.array(text := value.encode(), h5py.string_dtype(length=len(text)))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from gpu_dr.backend import cuda
 from gpu_dr.backend.profiling_table import Limits, StageRow, _outwards, format_table
 from gpu_dr.backend.stages import listening, stage
 from gpu_dr.errors import InputError
@@ -66,7 +67,9 @@ class Profile:
         return machine_limits("cuda" if used_gpu else "cpu")
 
     def __str__(self) -> str:
-        return format_table(self.rows, self.limits)
+        limits = self.limits
+        obstacle = None if limits.link else cuda.obstacle()
+        return format_table(self.rows, limits) + f" No GPU: {obstacle}." * bool(obstacle)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write every run of every stage as a JSON trace, for Perfetto."""

@@ -1,30 +1,21 @@
 """Training records and queries from a logger's tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from gpu_dr.errors import InputError, warn
+from gpu_dr.io.tables.clock import Clock
+from gpu_dr.io.tables.log_table import Columns, LogTable, plain
 from gpu_dr.io.tables.table import Table, read_pieces, read_table
-from gpu_dr.regimes.log_table import Clock, LogTable
 from gpu_dr.regimes.records import FEWEST_SNAPSHOTS
-from gpu_dr.regimes.sensors import plain
 
 _JITTER = 0.2  # of a step: room for a clock that was rounded
 _LONGEST_GAP, _MOST_DROPPED = 0.1, 0.3  # of a stretch's rows
 _SENSOR_COLUMNS = ("sensor", "sensor_id", "sensor id", "channel", "probe", "tap", "name")
 _QUERY_COLUMNS = ("query", "query_id", "query id")
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The user's word on which column is what."""
-
-    time: str | None = None
-    label: str | None = None
-    ignore: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class LoggedRun:
 
 def read_runs(path: Path, label: str, columns: Columns, dt: float | None) -> list[LoggedRun]:
     """One run, or with a label column one for each unbroken stretch of a label."""
-    table = LogTable(read_table(path), columns.ignore)
+    table = LogTable(read_table(path, sheet=columns.sheet), columns.ignore, columns.dates)
     labels = None
     if columns.label:
         labels = _one_spelling(table.texts(table.take_named(columns.label, "label")))
@@ -180,7 +171,7 @@ class QueryLog:
 
     def queries(self) -> dict[str, list[np.ndarray]]:
         """Times, sensors and values of each: one, unless a column named query tells them apart."""
-        ids, samples = self._samples(read_table(self._path), None)
+        ids, samples = self._samples(read_table(self._path, sheet=self._columns.sheet), None)
         if not len(samples[0]):
             raise InputError(f"Too few samples: {self._path} holds no readings.")
         if ids is None:
@@ -198,7 +189,7 @@ class QueryLog:
         """`only_query`, without ever holding the whole file."""
         n_rows, latest, names = 0, None, set[str]()
         try:
-            for table in read_pieces(self._path):
+            for table in read_pieces(self._path, self._columns.sheet):
                 ids, samples = self._samples(table, latest)
                 _check_single(names := names | set(() if ids is None else ids.tolist()))
                 n_rows += len(table)
@@ -214,7 +205,8 @@ class QueryLog:
         self, read: Table, after: float | None
     ) -> tuple[np.ndarray | None, list[np.ndarray]]:
         path, columns = self._path, self._columns
-        table = LogTable(read, [*columns.ignore, *filter(None, [columns.label]), *self._notes])
+        ignored = [*columns.ignore, *filter(None, [columns.label]), *self._notes]
+        table = LogTable(read, ignored, columns.dates or self.clock.order)
         bare = not table.has_header and columns.time is None
         if bare and len(table.left) != 3:
             raise InputError(

@@ -1,7 +1,6 @@
 """The sensors of a library: their names, their places in a field, and their units."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -12,6 +11,7 @@ import numpy as np
 from gpu_dr.data.grid import Grid
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.errors import InputError
+from gpu_dr.io.tables.log_table import plain
 
 _OTHER_UNIT = 10  # a gap in size by this factor parts one kind of sensor from the next
 _MOST_UNITS = 5  # more gaps are the tail of a flow that fades in space
@@ -91,11 +91,6 @@ class Places:
         positions = self.grid.positions()[:, :2]
         low, high = np.reshape(region, (2, 2)).T[:, : positions.shape[1]]
         return np.tile(((positions >= low) & (positions <= high)).all(axis=1), len(self.components))
-
-
-def plain(name: str) -> str:
-    """A name without what people and their programs vary freely."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 class Sensors:

@@ -1,5 +1,6 @@
 """Fuzz targets for the readers of images, vector fields, tables and containers."""
 
+import contextlib
 import functools
 import logging
 import pickle
@@ -33,8 +34,9 @@ def read_stack(path):
     stack = pickle.loads(pickle.dumps(load(path)))
     assert stack[0].shape == stack.shape[1:]
     assert stack.dt is None or 0 < stack.dt < np.inf
-    for axis, length in ((stack.x, stack.shape[-1]), (stack.y, stack.shape[-2])):
-        assert axis is None or (len(axis) == length and np.isfinite(axis).all())
+    for axis in stack.metadata.coordinates.values():
+        assert len(axis) in stack.shape[1:] and np.isfinite(axis).all()
+    assert stack.times is None or len(stack.times) == len(stack)
     stack.read(np.array([len(stack) - 1]), slice(stack.n_points // 2, None))
 
 
@@ -79,12 +81,27 @@ def read_text_field(path):
 
 
 def read_log(path):
+    from gpu_dr.errors import InputError
     from gpu_dr.io.tables.table import read_table
 
     table = read_table(path, text_columns=["label"])
     assert {len(column) for column in table.columns} == {len(table)}
     assert table.names is None or len(table.names) == len(table.columns)
-    table.numbers(0)
+    with contextlib.suppress(InputError):
+        read_stack(path)
+
+
+def log_seeds(_):
+    yield from (text.encode() for text in table_files.SAVED_AS.values())
+    yield b"Date,Time,a,b\n25/03/2024,02:05:01 PM,1,2\n25/03/2024,02:05:02 PM,3,4\n"
+    yield b"time;a;b\n2024-03-25T14:05:00+01:00;1;2\n2024-03-25T14:05:01+01:00;3;4\n"
+    yield b"# Probe 0 (0 1 0)\n# Time 0\n0 (1 2 3)\n0.1 (4 5 6)\n"
+
+
+def volume_seeds():
+    nodes = np.indices((2, 2, 3)).reshape(3, -1)[::-1].T
+    for places in (nodes, np.random.default_rng(0).random((12, 3)).round(2)):
+        yield "".join(f"{x} {y} {z} 1 2 3\n" for x, y, z in places)
 
 
 def written(writers, *arguments):
@@ -132,6 +149,11 @@ def text_seeds(tecplot):
     def seeds(folder):
         texts = [text for text, _ in text_files.LAYOUTS.values()]
         yield from (text.encode() for text in texts if ("ZONE" in text.upper()) == tecplot)
+        header = (
+            'VARIABLES="x" "y" "z" "u" "v" "w"\nZONE I=3, J=2, K=2' if tecplot else "x y z u v w"
+        )
+        header += ", F=POINT" * tecplot
+        yield from [f"{header}\n{rows}".encode() for rows in volume_seeds()][: 2 - tecplot]
         if tecplot:
             yield text_files.SHARED_GRID.encode()
             yield from exported("saved.dat", folder)
@@ -203,7 +225,7 @@ TARGETS = {
     ),
     "table": Target(
         "log.csv",
-        lambda _: [text.encode() for text in table_files.SAVED_AS.values()],
+        log_seeds,
         read_log,
         words=TABLE_WORDS,
     ),

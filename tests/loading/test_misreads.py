@@ -103,6 +103,23 @@ def test_netcdf_reads_as_its_own_library_does(form, dtype, attributes, odd):
     assert_allclose(dr.load("a.nc"), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "attributes", "stored", "expected"),
+    [
+        ("f", {"missing_value": np.float64(1e20)}, [1e20, 2], [np.nan, 2]),
+        ("h", {"scale_factor": 0.5, "valid_range": np.array([-9e1, 9e1])}, [150, 2], [75, 1]),
+    ],
+)
+def test_netcdf_that_its_own_library_misreads(dtype, attributes, stored, expected):
+    with netcdf_file("a.nc", "w") as file:
+        file.createDimension("time", 2)
+        file.createDimension("tap", 1)
+        variable = file.createVariable("u", dtype, ("time", "tap"))
+        variable[:, 0] = stored
+        variable._attributes.update(attributes)
+    assert_array_equal(np.ravel(dr.load("a.nc")), expected)
+
+
 def test_davis_marks_invalid_vectors_in_netcdf_by_zeros():
     with netcdf_file("a.nc", "w") as file:
         file.ev_team_name = "LAVIS"
@@ -242,10 +259,12 @@ def test_channels_are_not_taken_for_frames(run_cli, dialect):
 @pytest.mark.parametrize("name", ["a.npy", "a.h5", "a.tif"])
 def test_a_file_rewritten_at_its_size_is_not_read_under_its_old_header(name):
     frames = np.ones((4, 3, 5), "f4")
-    dr.load(np.save("in.npy", frames) or "in.npy").save(name)
+    dr.load(np.save("in.npy", frames) or "in.npy", axes="tyx").save(name)
     os.utime(name, (1e9, 1e9))
     stack = dr.load(name)
-    dr.load(np.save("in.npy", 7 * frames.astype("i4")) or "in.npy").save(name, overwrite=True)
+    dr.load(np.save("in.npy", 7 * frames.astype("i4")) or "in.npy", axes="tyx").save(
+        name, overwrite=True
+    )
     with pytest.raises(InputError, match="changed.*Load it again"):
         stack[0]
 

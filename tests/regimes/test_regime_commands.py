@@ -6,7 +6,8 @@ import pytest
 
 from gpu_dr.cli.demos.regimes import command as demo
 from gpu_dr.errors import GpuDrWarning, InputError, OutputError
-from gpu_dr.regimes.logs import Columns, QueryLog, read_runs
+from gpu_dr.io.tables.log_table import Columns
+from gpu_dr.regimes.logs import QueryLog, read_runs
 
 NAMES = [f"p{n}" for n in range(16)]
 

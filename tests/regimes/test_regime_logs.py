@@ -9,8 +9,9 @@ import pytest
 
 from gpu_dr.errors import GpuDrWarning
 from gpu_dr.io.tables import table
+from gpu_dr.io.tables.log_table import Columns
 from gpu_dr.regimes.classifier import RegimeClassifier
-from gpu_dr.regimes.logs import Columns, read_runs
+from gpu_dr.regimes.logs import read_runs
 
 START = datetime(2031, 1, 1, 23, 59, 55)
 CLOCKS = {

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpu_dr.cli.inputs import takes_loader
+from gpu_dr.cli.inputs import DATES, SHEET, takes_loader
 from gpu_dr.cli.options import DeviceOption, MemoryLimit, Outliers, Output, Overwrite, count_or_word
 from gpu_dr.errors import InputError
 
@@ -36,6 +36,8 @@ ZeroDrift = Annotated[float | None, typer.Option(help="The same for each sensor'
 TimeColumn = Annotated[str | None, typer.Option(help="The column of times, if its name hides it.")]
 LabelColumn = Annotated[str | None, typer.Option(help="The column that names each row's regime.")]
 Ignore = Annotated[list[str] | None, typer.Option(help="Columns that are no sensors: a,b.")]
+Dates = Annotated[str | None, typer.Option(help=DATES)]
+Sheet = Annotated[str | None, typer.Option(help=SHEET)]
 Noise = Annotated[
     str | None,
     typer.Option(help="The readings' standard deviation, or estimate. Default: the records'."),
@@ -115,6 +117,8 @@ def classify(
     time_column: TimeColumn = None,
     label_column: LabelColumn = None,
     ignore: Ignore = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",
     memory_limit: MemoryLimit = None,
@@ -130,7 +134,7 @@ def classify(
     if output:
         check_output(output, overwrite=overwrite, inputs=[library, samples])
     model = files.open_library(library, device, memory_limit)
-    columns = files.as_columns(time_column, label_column, ignore)
+    columns = files.as_columns(time_column, label_column, ignore, dates, sheet)
     log, level = QueryLog(samples, columns, model.sensor_names_), files.parse_noise(noise)
     leading: dict[str, Any]
     if window is None:
@@ -160,6 +164,8 @@ def reconstruct(
     time_column: TimeColumn = None,
     label_column: LabelColumn = None,
     ignore: Ignore = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",
     memory_limit: MemoryLimit = None,
@@ -178,7 +184,7 @@ def reconstruct(
     for path in paths:
         check_output(path, overwrite=overwrite, inputs=[library, samples])
     model = files.open_library(library, device, memory_limit)
-    columns = files.as_columns(time_column, label_column, ignore)
+    columns = files.as_columns(time_column, label_column, ignore, dates, sheet)
     log, level = QueryLog(samples, columns, model.sensor_names_), files.parse_noise(noise)
     times, sensors, values = query = log.only_query()
     wanted = (

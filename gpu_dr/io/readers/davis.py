@@ -1,6 +1,5 @@
 """What DaVis's images, vectors and sets share: header, packings, scales and cameras."""
 
-import importlib
 import re
 import struct
 import threading
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpu_dr.data.metadata import are_usable
-from gpu_dr.errors import InputError
+from gpu_dr.errors import InputError, library
 from gpu_dr.io.damage import GREATEST_COMPRESSION, check_claim, check_piece
 
 HEADER_BYTES = 256
@@ -137,12 +136,7 @@ _one_at_a_time = threading.RLock()  # the library makes no promise about threads
 
 @contextmanager
 def lavision(job: str) -> Iterator[Any]:
-    try:
-        module = importlib.import_module("lvpyio")
-    except ImportError as error:
-        raise InputError(
-            f"{job} needs LaVision's lvpyio ({error}). Install it: pip install lvpyio"
-        ) from error
+    module = library("lvpyio", job)
     with _one_at_a_time:
         yield module
 

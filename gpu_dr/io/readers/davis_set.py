@@ -13,6 +13,7 @@ from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.damage import reading
 from gpu_dr.io.readers.davis import frames_of_camera, lavision
+from gpu_dr.io.readers.fields.vc7 import field_of
 
 
 class SetSource(FillingSource):
@@ -73,33 +74,18 @@ def _is_field(frame: Any) -> bool:
     return bool(frame.type_id == "VectorFrame")
 
 
-def _rising(scale: Any) -> slice:
-    return slice(None, None, -1 if scale.slope < 0 else 1)
-
-
 def _values(frame: Any) -> np.ndarray:
+    if _is_field(frame):
+        return field_of(frame).values
     if len(frame) != 1:
-        raise ValueError("it holds volumes, not planes")
-    if not _is_field(frame):
-        return frame.images[0]
-    vectors = frame.as_masked_array()
-    values = np.array([vectors[name].filled(np.nan) for name in vectors.dtype.names], np.float32)
-    return values[:, _rising(frame.scales.y), _rising(frame.scales.x)]
+        raise ValueError("it holds volumes of intensity, not images")
+    return frame.images[0]
 
 
 def _metadata(frame: Any) -> Metadata:
+    if _is_field(frame):
+        return field_of(frame).metadata
     scales, (height, width) = frame.scales, frame.shape
-    length_units = scales.x.unit or None
-    if not _is_field(frame):
-        x = scales.x.offset + scales.x.slope * np.arange(width)
-        y = scales.y.offset + scales.y.slope * np.arange(height)
-        return Metadata("images", x, y, length_units=length_units)
-    x, y = (
-        (scale.offset + scale.slope * step * (np.arange(length) + 0.5))[_rising(scale)]
-        for scale, step, length in (
-            (scales.x, frame.grid.x, width),
-            (scales.y, frame.grid.y, height),
-        )
-    )
-    components = ("u", "v", "w") if frame.is_3c else ("u", "v")
-    return Metadata("fields", x, y, None, components, scales.i.unit or None, length_units)
+    x = scales.x.offset + scales.x.slope * np.arange(width)
+    y = scales.y.offset + scales.y.slope * np.arange(height)
+    return Metadata("images", x, y, length_units=scales.x.unit or None)

@@ -116,6 +116,8 @@ def _one_recording(paths: list[str], where: str) -> Found:
     readable = {suffix: files for suffix, files in by_format.items() if family_of(suffix)}
     if len(readable) > 1:  # a .set beside the files of its recording only describes them
         readable.pop(".set", None)
+    if others_than_logs := {s: files for s, files in readable.items() if family_of(s) != "logs"}:
+        readable = others_than_logs  # a workbook beside a recording holds notes
     kept = {suffix: _without_logs(files, len(readable) == 1) for suffix, files in readable.items()}
     candidates = sorted(filter(None, kept.values()), key=len, reverse=True)
     if not candidates:

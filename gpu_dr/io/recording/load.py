@@ -13,7 +13,7 @@ from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.stack import Stack
 from gpu_dr.errors import InputError, warn
 from gpu_dr.io.arrays import arranged, is_xarray
-from gpu_dr.io.formats import family_of, format_of, suffix_of, unknown_format
+from gpu_dr.io.formats import LOG, family_of, format_of, suffix_of, unknown_format
 from gpu_dr.io.readers.containers.axes import UnknownAxesError
 from gpu_dr.io.readers.davis import frames_of_camera
 from gpu_dr.io.recording import options
@@ -35,6 +35,8 @@ def load(
     y: Any = None,
     z: Any = None,
     camera: int | None = None,
+    sheet: str | None = None,
+    dates: str | None = None,
     pairs: str | bool | None = None,
     components: str | Sequence[str] | None = None,
     scale: float | None = None,
@@ -53,14 +55,18 @@ def load(
     Args:
         path: A file, a folder, a glob or a list of them; an array or a `Stack`; or a dict of
             these, in which each is a run under its name and gets the options by itself.
-        variable: The array in a container, or several to stack as components ("u,v").
+        variable: The array in a container, or several to stack as components ("u,v"). Of a
+            log, the columns to read.
         time_axis: The number or name of its axis of time; "files" if each file is one snapshot.
+            Of a log, the column of times.
         axes: A letter for each axis of the array: t time, c component, z y x the grid, p points,
             f the two frames of a pair. Several p are joined, as for a curved mesh.
         x: Positions along the grid, a mesh of them, or one for each point; or their array's name.
         y: Likewise.
         z: Likewise.
         camera: The camera of a DaVis .set or .im7, counted from 0.
+        sheet: The sheet of a workbook, or the group of a .tdms.
+        dates: "dmy" or "mdy", for a log whose dates could be read either way.
         pairs: How double frames are stored: "names", "pages", "alternate" or "stacked".
         components: Those to keep, such as "uv", or names for those that have none.
         scale: A factor on the values.
@@ -96,10 +102,10 @@ def load(
         steps = dt if isinstance(dt, Mapping) else dict.fromkeys(path, dt)
         return joined({run: load(each, dt=steps[run], **given) for run, each in path.items()})
     if _are_paths(path):
-        opener = Opener(variable, time_axis, axes, x, y, z, camera, paired=pairs == "pages")
+        opener = Opener(variable, time_axis, axes, x, y, z, camera, pairs == "pages", sheet, dates)
         stack = _from_files(path, opener, pairs is not None)
-    elif camera is not None:
-        raise InputError("camera applies to a DaVis .set or .im7, not to an array.")
+    elif (camera, sheet, dates) != (None, None, None):
+        raise InputError("camera, sheet and dates apply to files, not to an array.")
     else:
         stack = arranged(path, variable=variable, time_axis=time_axis, axes=axes, x=x, y=y, z=z)
     stack = pair_up(stack, pairs, in_part=frames is not None)
@@ -151,12 +157,16 @@ def _open(found: Found, opener: Opener, knows_order: bool) -> Stack:
     paths = found.paths
     by_suffix = {suffix_of(path): path for path in paths}
     families = {family_of(suffix): path for suffix, path in by_suffix.items()}
+    if families.keys() <= {None, "fields"} and _holds_log(paths[0], opener):
+        families, opener = {"logs": paths[0]}, replace(opener, is_log=True)
     if None in families:
         raise unknown_format(families[None])
-    if "containers" not in families and (opener.variable, opener.time_axis) != (None, None):
-        raise InputError(
-            f"variable and time_axis apply to containers such as .h5 or .mat, not to {paths[0]}."
-        )
+    formats = [LOG] if opener.is_log else map(format_of, by_suffix.values())
+    taken = {name for each in formats for name in each.options}
+    for name in ("variable", "time_axis", "sheet", "dates"):
+        if getattr(opener, name) is not None and name not in taken:
+            kinds = "logs" if name in ("sheet", "dates") else "containers such as .h5 or .mat"
+            raise InputError(f"{name} applies to {kinds}, not to {paths[0]}.")
     if opener.camera is not None and not by_suffix.keys() <= {".set", ".im7"}:
         raise InputError(f"camera applies to a DaVis .set or .im7, not to {paths[0]}.")
     try:
@@ -187,6 +197,12 @@ def _open(found: Found, opener: Opener, knows_order: bool) -> Stack:
     if by_suffix.keys() == {".im7"}:
         return _one_camera(series, timing, opener)
     return Stack(series, timing)
+
+
+def _holds_log(path: str, opener: Opener) -> bool:
+    from gpu_dr.io.readers.logs import holds_log
+
+    return holds_log(Path(path), opener.time_axis)
 
 
 def _one_camera(series: FileSeries, timing: Metadata, opener: Opener) -> Stack:

@@ -21,6 +21,9 @@ class Opener:
     z: Any = None
     camera: int | None = None
     paired: bool = False
+    sheet: str | None = None
+    dates: str | None = None
+    is_log: bool = False  # a text file's suffix does not tell
 
     def __call__(self, path: str) -> Stack:
         suffix = suffix_of(path)

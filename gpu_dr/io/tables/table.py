@@ -1,17 +1,20 @@
-"""Text tables as people save them: any separator, decimal commas, titles and empty rows."""
+"""Tables as people save them: any separator, decimal commas, titles and empty rows."""
 
 import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpu_dr.backend.threads import spans
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import read_whole, reading
+from gpu_dr.io.tables import tdms, workbook
 from gpu_dr.io.tables.table_layout import (
     MISSING,
     NUMBER,
@@ -41,6 +44,7 @@ class Table:
     names: list[str] | None  # None without a header
     columns: list[np.ndarray]
     preamble: str  # everything above the first row
+    step: float | None = None  # of time, where the file states it
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -61,14 +65,43 @@ class Table:
         )
 
 
-def read_table(path: str | os.PathLike[str], text_columns: Sequence[str] = ()) -> Table:
+def read_table(
+    path: str | os.PathLike[str], text_columns: Sequence[str] = (), sheet: str | None = None
+) -> Table:
     """Read a table. The columns named in `text_columns` stay text even if they hold numbers."""
-    with reading(path, "a text table"):
-        return parse_table(read_whole(Path(path)), Path(path), text_columns)
+    path = Path(path)
+    with reading(path, "a table"):
+        if (suffix := path.suffix.lower()) == ".tdms":
+            with tdms.opened(path, sheet) as group:
+                return Table(path, group.names, group.columns(slice(None)), "", group.step)
+        if suffix in workbook.SUFFIXES:
+            return _from_cells(workbook.rows_of(path, sheet), path, text_columns)
+        return parse_table(read_whole(path), path, text_columns)
 
 
-def read_pieces(path: Path) -> Iterator[Table]:
-    """A table of any length, a few megabytes of rows at a time."""
+def _from_cells(rows: list[list[Any]], path: Path, text_columns: Sequence[str]) -> Table:
+    """As its text would be read. Rows of nothing but numbers need not become text."""
+    with suppress(ValueError, TypeError):
+        table = parse_table(workbook.as_text(rows[: _HEAD_LINES // 10]), path, text_columns)
+        values = np.array(rows[table.preamble.count("\n") :], float)
+        if len(table.columns) == values.shape[1] and not text_columns:
+            return replace(table, columns=list(values.T))
+    return parse_table(workbook.as_text(rows), path, text_columns)
+
+
+def read_pieces(path: Path, sheet: str | None = None) -> Iterator[Table]:
+    """A table of any length, a few megabytes of rows at a time. A sheet is read whole."""
+    if path.suffix.lower() in workbook.SUFFIXES:
+        yield read_table(path, sheet=sheet)
+    elif path.suffix.lower() == ".tdms":
+        with reading(path, "a table"), tdms.opened(path, sheet) as group:
+            for rows in spans(len(group), max(1, _PIECE_BYTES // 8 // len(group.names))):
+                yield Table(path, group.names, group.columns(rows), "", group.step)
+    else:
+        yield from _pieces_of_text(path)
+
+
+def _pieces_of_text(path: Path) -> Iterator[Table]:
     with reading(path, "a text table"), open(path, "rb") as file:
         size, preamble = os.fstat(file.fileno()).st_size, ""
         while True:
@@ -92,6 +125,8 @@ def parse_table(data: bytes, path: Path, text_columns: Sequence[str] = ()) -> Ta
     data = data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a")
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
+    if data.startswith(b"# Probe 0 ("):
+        data = _plain_probes(data)
     layout, start = _locate(data, path)
     names = list(layout.names or ())
     as_text = [name in text_columns for name in names]
@@ -103,6 +138,17 @@ def parse_table(data: bytes, path: Path, text_columns: Sequence[str] = ()) -> Ta
         columns.pop()  # each row ends with a separator
     names += [""] * (len(columns) - len(names))
     return Table(path, names if layout.names else None, columns, to_text(data[:start]))
+
+
+def _plain_probes(data: bytes) -> bytes:
+    """OpenFOAM brackets a probe's vector, and writes -1e+300 for a probe outside the mesh."""
+    head = re.match(rb"(?:#.*\n?)*", data)[0]  # type: ignore[index]
+    body = data[len(head) :].translate(None, b"()").replace(b"-1e+300", b"nan")
+    probes = re.findall(rb"(?m)^# Probe \d+ \(.*", head)
+    each = (len(body.lstrip().partition(b"\n")[0].split()) - 1) // len(probes)
+    parts = {1: [""], 3: ["_x", "_y", "_z"]}.get(each) or [f"_{n}" for n in range(each)]
+    names = " ".join(f"{probe}{part}" for probe in range(len(probes)) for part in parts)
+    return b"\n".join([*probes, f"# Time {names}".encode(), body])
 
 
 def _locate(data: bytes, path: Path) -> tuple[Layout, int]:

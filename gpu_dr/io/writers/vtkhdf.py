@@ -8,7 +8,7 @@ import numpy as np
 from gpu_dr.data.grid import Grid
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.stack import Stack
-from gpu_dr.io.hdf5_frame import hdf5_frame, reserve
+from gpu_dr.io.hdf5_frame import fixed, hdf5_frame, reserve
 from gpu_dr.io.writers.contents import Contents, saved_blocks
 
 _CELL_TYPES = {1: 1, 4: 9, 8: 12}  # by their corners: vertex, quadrilateral, hexahedron
@@ -18,6 +18,9 @@ def write(contents: Contents, path: Path) -> None:
     with open(path, "wb") as file:
         with hdf5_frame(file) as frame:
             offsets = _lay_out(contents, frame.create_group("VTKHDF"))
+            frame.attrs.update(
+                {key: fixed(note) for key, note in contents.metadata.notes().items()}
+            )
         for name, stack in contents.fields.items():
             n_planes, n_nodes, width = _sizes(contents, stack)
             for frames, block in saved_blocks(stack, name):

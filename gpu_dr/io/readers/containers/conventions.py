@@ -1,4 +1,8 @@
-"""Missing, flagged and packed values, by the conventions of the file."""
+"""Missing, flagged and packed values, by the conventions of the file.
+
+The netCDF4 library is not used for this. It ignores a float64 marker on float32 data, and masks
+all of a packed array whose range is stated in unpacked values.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -31,7 +31,7 @@ def read_fields(path: str | os.PathLike[str], numbers: Iterable[int] | None = No
     with reading(path, "a vector field"):
         if _is_vc7(path):
             fields = vc7.read(path)
-        elif is_tecplot(_start(path)):
+        elif is_tecplot(start_of(path)):
             fields, numbers = tecplot.read(path, numbers), None
         else:
             fields = [text.read(path)]
@@ -44,7 +44,7 @@ def open_fields(path: Path) -> Stack:
     """The file as a stack. Of several fields, only the first is parsed until more are read."""
     first, count = read_field(path), count_fields(path)
     metadata = first.metadata
-    if not _is_vc7(path) and is_tecplot(_start(path)):
+    if not _is_vc7(path) and is_tecplot(start_of(path)):
         metadata = tecplot.with_timing(metadata, zones_of(path))
     if count == 1:
         return Stack(UnpackedSource(first.values[None], path), metadata)
@@ -75,15 +75,15 @@ def count_fields(path: str | os.PathLike[str]) -> int:
     path = Path(path)
     with reading(path, "a vector field"):
         if _is_vc7(path):
-            return vc7.count(_start(path), path)
-        return len(zones_of(path).fields) if is_tecplot(_start(path)) else 1
+            return vc7.count(start_of(path), path)
+        return len(zones_of(path).fields) if is_tecplot(start_of(path)) else 1
 
 
 def holds_field(path: str | os.PathLike[str]) -> bool:
     """False for a log or a note, judged by its start. A damaged field still counts as one."""
     path = Path(path)
     with reading(path, "a vector field"):
-        start = _start(path)
+        start = start_of(path)
         return _is_vc7(path) or is_tecplot(start) or text.starts_field(start, path)
 
 
@@ -91,6 +91,6 @@ def _is_vc7(path: Path) -> bool:
     return path.suffix.lower() == ".vc7"
 
 
-def _start(path: Path) -> bytes:
+def start_of(path: Path) -> bytes:
     with open(path, "rb") as file:
         return file.read(_START_BYTES)

@@ -1,9 +1,11 @@
 """DaVis vector files."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from gpu_dr.data.metadata import are_usable
 from gpu_dr.errors import InputError
 from gpu_dr.io.damage import read_whole
 from gpu_dr.io.readers import davis
@@ -25,8 +27,11 @@ def read(path: Path) -> list[Field]:
     data = read_whole(path)
     header = _header(data, path)
     n_planes, n_components = _FORMATS[header.format]
-    n_nodes = header.frames * header.ny * header.nx
+    n_nodes = header.frames * header.nz * header.ny * header.nx
     content, end = davis.unpack_planes(data, header, 4 * n_planes * n_nodes, path)
+    if header.nz > 1:  # only now, as the library trusts a header's sizes
+        with davis.lavision(f"The volume {path}") as lvpyio:
+            return list(map(field_of, lvpyio.read_buffer(str(path)).frames))
     frames = np.frombuffer(content, "<f4").reshape(-1, n_planes, header.ny, header.nx)
     items = davis.read_items(data, end)
     enabled = np.ones(n_nodes, np.uint8)
@@ -41,6 +46,23 @@ def read(path: Path) -> list[Field]:
             _scaled(_chosen(planes, mask, n_components), header, items.scales(number), path)
             for number, (planes, mask) in enumerate(zip(frames, masks, strict=True))
         ]
+
+
+def field_of(frame: Any) -> Field:
+    """From a plane or a volume of vectors, as LaVision's library gives them."""
+    planes = [frame.as_masked_array(plane) for plane in range(len(frame))]
+    names = planes[0].dtype.names
+    values = np.array([[each[name].filled(np.nan) for each in planes] for name in names], "f4")
+    values = values if len(planes) > 1 else values[:, 0]
+    along = []
+    for axis, length in zip("xyz", values.shape[:0:-1], strict=False):
+        scale, step = getattr(frame.scales, axis), getattr(frame.grid, axis)
+        along.append(scale.offset + scale.slope * step * (np.arange(length) + 0.5))
+    if not all(are_usable(each) and (len(each) < 2 or each[0] != each[1]) for each in along):
+        raise ValueError("the scale of an axis is zero or not finite")
+    return Field.of(
+        *rising(along, values), frame.scales.i.unit or None, frame.scales.x.unit or None
+    )
 
 
 def _mask_offset(data: bytes, header: davis.Header, items_start: int, items_end: int) -> int:
@@ -58,8 +80,6 @@ def _header(data: bytes, path: Path) -> davis.Header:
     header = davis.read_header(data, path)
     if header.format not in _FORMATS:
         raise InputError(f"{path} is damaged or holds no vectors. If it is an image, name it .im7.")
-    if header.nz > 1:
-        raise InputError(f"{path} is a volume of {header.nz} planes. Export one plane from DaVis.")
     return header
 
 

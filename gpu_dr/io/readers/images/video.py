@@ -10,7 +10,7 @@ import numpy as np
 from gpu_dr.data.metadata import Metadata
 from gpu_dr.data.source import FillingSource
 from gpu_dr.data.stack import Stack
-from gpu_dr.errors import InputError, warn
+from gpu_dr.errors import library, warn
 from gpu_dr.io.damage import check_piece, check_unchanged, reading, stamp_of
 from gpu_dr.io.readers.images.pixels import to_grey
 
@@ -20,10 +20,7 @@ _CONTAINERS = {".avi": "avi", ".mp4": "mov", ".mov": "mov", ".mkv": "matroska"}
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    try:
-        import av
-    except ImportError as error:
-        raise InputError(f"Reading {path} needs PyAV. Install it: pip install av") from error
+    av = library("av", f"Reading {path}")
     with (
         reading(path, "a video"),
         open(path, "rb") as file,
