@@ -12,6 +12,7 @@ nav:
       - Install: install.md
       - Coming from other tools: recipes.md
   - Jobs:
+      - From vectors to a paper's figures: flow.md
       - Cleaning images: background.md
       - Modes and manifolds: methods.md
       - Choosing a method: choosing.md

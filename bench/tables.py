@@ -1,60 +1,61 @@
-"""Records as Markdown."""
+"""A suite's rows as CSV, and a line of Markdown for each suite."""
 
-import re
+import ast
+import csv
+import statistics
+from pathlib import Path
 
 from gpu_dr.backend.memory import format_bytes
 
-_LIBRARIES = ("python", "numpy", "scipy", "scikit-learn", "numba")
+_LIBRARIES = ("python", "numpy", "scipy", "scikit-learn")
 
 
-def suite_table(record, only=""):
-    """A suite's rows whose job contains `only`, with the command and hardware behind them."""
-    rows = [row for row in record["rows"] if only in row.job]
-    if only and not rows:
-        raise LookupError(f"no row of {record['suite']} contains {only!r}")
-    table = _table(
+def write_rows(record, path):
+    versions = ", ".join(f"{name} {record['versions'][name]}" for name in _LIBRARIES)
+    lines = [
         {
-            "Job": [row.job for row in rows],
-            "gpu_dr": [figure(row.ours, row.unit) for row in rows],
-            "Peer": [row.peer or "" for row in rows],
-            "Its figure": [figure(row.theirs, row.unit) for row in rows],
-            "Ratio": [figure(row.ratio, "x") for row in rows],
-            "Target": [_target(row) for row in rows],
-            "Check": [_check(row) for row in rows],
-            "Note": [row.note for row in rows],
+            "job": row.job,
+            "gpu_dr": figure(row.ours, row.unit),
+            "peer": row.peer,
+            "its figure": figure(row.theirs, row.unit),
+            "ratio": "" if row.ratio is None else f"{row.ratio:.3g}",
+            "target": _target(row),
+            "met": {None: "", True: "yes", False: "no"}[row.met],
+            "check": "" if row.agrees is None else "differs" if row.differs else "agrees",
+            "note": row.note,
+            "measured on": f"{machine_name(record)}, {versions}",
         }
-    )
-    device = " --device cuda" if record["hardware"]["gpu"] else ""
-    source = f"From `python -m bench {record['suite']}{device}` on {machine_name(record)}."
-    skipped = "".join(f" Left out: {reason}." for reason in record["skipped"])
-    return f"{record['caption']}\n\n{table}\n\n{source}{skipped}"
+        for row in record["rows"]
+    ]
+    lines += [{"job": "left out", "note": reason} for reason in record["skipped"]]
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, lines[0], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(lines)
 
 
-def summary_table(records):
-    groups = [record["rows"] for record in records.values()]
-    return _table(
-        {
-            "Suite": [f"`{name}`" for name in records],
-            "Rows": [str(len(rows)) for rows in groups],
-            "Targets met": [str(sum(row.met is True for row in rows)) for rows in groups],
-            "Targets missed": [str(sum(row.met is False for row in rows)) for rows in groups],
-            "Results that differ": [str(sum(row.differs for row in rows)) for rows in groups],
-        }
-    )
+def summary_table(folder):
+    """From every CSV in the folder, so that a run of one suite leaves the others in."""
+    lines = ["| Suite | Measures | Times faster: median (range) | Targets met |", "|---" * 4 + "|"]
+    for path in sorted(folder.glob("*.csv")):
+        with open(path, newline="", encoding="utf-8") as file:
+            rows = list(csv.DictReader(file))
+        timed = [r for r in rows if r["ratio"] and r["gpu_dr"].endswith((" s", " ms"))]
+        ratios, met = sorted(float(row["ratio"]) for row in timed), [row["met"] for row in rows]
+        middle = [figure(x, "") for x in (statistics.median(ratios or [0]), *ratios)]
+        cells = [
+            f"[`{path.stem}`]({folder.name}/{path.name})",
+            _caption(path.name.partition(".")[0]),
+            f"{middle[0]} ({middle[1]} to {middle[-1]})" if ratios else "",
+            f"{met.count('yes')} of {len(met) - met.count('')}" * any(met),
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
-def hardware_table(record):
-    hardware, versions = record["hardware"], record["versions"]
-    limits = hardware["limits"]
-    facts = {
-        "Machine": f"{machine_name(record)}, {hardware['system']}",
-        "Memory": format_bytes(hardware["memory"]),
-        "Measured limits": f"{limits['arithmetic'] / 1e9:,.0f} GFLOP/s in float32, "
-        f"{format_bytes(limits['bandwidth'])}/s",
-        "BLAS": ", ".join(hardware["blas"]),
-        "Versions": ", ".join(f"{name} {versions[name]}" for name in _LIBRARIES),
-    }
-    return _table({"Measured on": list(facts), record["date"]: list(facts.values())})
+def _caption(suite):
+    source = (Path(__file__).parent / "suites" / f"{suite}.py").read_text(encoding="utf-8")
+    return ast.get_docstring(ast.parse(source)).partition("\n")[0]
 
 
 def machine_name(record):
@@ -76,20 +77,4 @@ def figure(value, unit):
 def _target(row):
     if row.target is None:
         return ""
-    goal = figure(row.target, row.unit if row.ratio is None else "x")
-    return f"{'≤' if row.at_most else '≥'} {goal}{'' if row.met else ' **missed**'}"
-
-
-def _check(row):
-    return "" if row.agrees is None else "**differs**" if row.differs else "agrees"
-
-
-def _table(columns):
-    """Without the columns that are empty."""
-    columns = {title: cells for title, cells in columns.items() if any(cells)}
-    lines = [list(columns), ["---"] * len(columns), *zip(*columns.values(), strict=True)]
-    return "\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines)
-
-
-def _cell(text):
-    return re.sub(r"\s+", " ", text).replace("|", r"\|").replace("<", "&lt;")
+    return f"{'≤' if row.at_most else '≥'} {figure(row.target, 'x' if row.ratio else row.unit)}"

@@ -42,6 +42,7 @@ from .methods.decoders.local import NeighborDecoder as NeighborDecoder
 from .methods.decoders.local import TaylorDecoder as TaylorDecoder
 from .methods.decoders.ridge import KernelRidgeDecoder as KernelRidgeDecoder
 from .methods.decoders.ridge import LinearDecoder as LinearDecoder
+from .methods.fitted import SnapshotModel as SnapshotModel
 from .methods.isomap import Isomap as Isomap
 from .methods.kernel_pca import KernelPCA as KernelPCA
 from .methods.lle import LLE as LLE

@@ -10,7 +10,15 @@ from typing import Any
 
 
 class GpuDrError(Exception):
-    """Base of every error that the command line reports as one line."""
+    """Base of every error that the command line reports as one line.
+
+    Examples:
+        >>> try:
+        ...     dr.load("nowhere")
+        ... except dr.GpuDrError as error:
+        ...     print(error)
+        There is no file or folder nowhere.
+    """
 
 
 class InputError(GpuDrError, ValueError):

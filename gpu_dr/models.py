@@ -104,7 +104,8 @@ class Model(ABC):
 def model_class(kind: str) -> type[Model] | None:
     """Any public class of models can be stored, under its name."""
     found = getattr(gpu_dr, kind) if kind in vars(gpu_dr)["__all__"] else None
-    return found if isinstance(found, type) and issubclass(found, Model) else None
+    is_model = isinstance(found, type) and issubclass(found, Model)
+    return found if is_model and not inspect.isabstract(found) else None
 
 
 def load_model(

@@ -110,7 +110,7 @@ def cases(quick):
     if (jet := reductions.jet(0.1)) is not None:
         yield "noisy jet 2,000 x 13,680", jet, 128, False
     yield "wake 13,200 x 4,260", reductions.wake(13_200), 512, False
-    yield "a file of 1,000 x 150,000 in a tenth of its size", jobs.broadband(1000, 150_000), 64, True
+    yield "a file of 2,000 x 75,000 in a tenth of its size", jobs.broadband(2000, 75_000), 128, True
 
 
 def all_rows(device, quick, folder):

@@ -173,7 +173,7 @@ def workbook(folder, count, calamine):
             sheet.write_row(number, 0, [number, *row])
 
     def read():
-        rows = calamine.CalamineWorkbook.from_path(path).get_sheet_by_index(0, False).to_python()
+        rows = calamine.CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
         return np.array(rows[1:])[-1, 1:]
 
     return path, read

@@ -10,14 +10,16 @@ from PIL import Image
 import gpu_dr as dr
 from gpu_dr.cli.demos.jet import load_jet
 
-result = dr.compare(load_jet(Path(sys.argv[1])), range(1, 11))
-figure = Figure(figsize=(11, 4.7), layout="constrained")
+jet = load_jet(Path(sys.argv[1]))
+found, spod = dr.statistics(jet), dr.SPOD().fit(jet)
+figure = Figure(figsize=(13, 4.6), layout="constrained")
 panels = figure.subplot_mosaic("abe;cde", width_ratios=[1, 1, 0.95])
-dr.plot_reconstruction(result, "original", panels["a"]).set_title("A held-out snapshot")
-dr.plot_reconstruction(result, "pod", panels["b"]).set_title("From 10 POD coordinates")
-dr.plot_mode(result, 2, panels["c"])
-dr.plot_mode(result, 4, panels["d"])
-dr.plot_errors(result, panels["e"]).set_title("Four methods, ten sizes")
+dr.plot_field(found, "speed", panels["a"]).set_title("Mean flow")
+dr.plot_field(found, "u'v'", panels["b"]).set_title("Shear stress")
+for name, peak in zip("cd", sorted(spod.peaks()[:2]), strict=True):
+    dr.plot_mode(spod, 1, panels[name], quantity="u", frequency=peak)
+    panels[name].set_title(f"SPOD mode at {peak:.0f} Hz")
+dr.plot_spectrum(spod, panels["e"])
 for name in "ab":
     panels[name].set(xlabel="", xticklabels=[])
 for name in "bd":

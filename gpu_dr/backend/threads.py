@@ -10,7 +10,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
 
-import psutil
 from threadpoolctl import ThreadpoolController
 
 _MOST_THREADS = 1024  # started only as they are needed
@@ -31,8 +30,15 @@ def core_count() -> int:
     """`GPU_DR_THREADS`, else all that are ours."""
     if requested := os.environ.get("GPU_DR_THREADS"):
         return max(1, int(requested))
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    return _our_cores()
+
+
+@functools.cache
+def _our_cores() -> int:
+    """joblib knows a container's quota as well as the affinity."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def _joining(as_worker: bool = True) -> Callable[[], None]:

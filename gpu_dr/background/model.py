@@ -33,6 +33,22 @@ class Background(Model):
         n_neighbors: For "isomap" and "lle".
         device: "auto", "cpu" or "cuda".
         memory_limit: The budget in bytes.
+
+    Attributes:
+        n_components_: The number of modes.
+        reason_: Why there are that many.
+        choices_: The same for each laser, with the singular values.
+
+    Raises:
+        InputError: From `fit`, if there are too few frames, or a setting cannot be used.
+
+    References:
+        Mendez and co-workers, Experimental Thermal and Fluid Science 80, 2017.
+
+    Examples:
+        >>> frames = dr.ParticleSequence(20, (64, 64))
+        >>> dr.Background("pod", 2).fit(frames.images).transform().shape
+        (20, 64, 64)
     """
 
     def __init__(
@@ -206,5 +222,14 @@ def remove_background(
 
     Returns:
         The cleaned frames as a lazy stack: index it, pass it to `np.asarray`, or `save` it.
+
+    Raises:
+        InputError: If there are too few frames, or a setting cannot be used.
+
+    Examples:
+        >>> frames = dr.ParticleSequence(20, (64, 64))
+        >>> cleaned = dr.remove_background(frames.images)
+        >>> bool(np.mean(cleaned) < np.mean(frames.images) / 2)
+        True
     """
     return Background(method, n_components, **settings).fit_transform(images, dtype=dtype)

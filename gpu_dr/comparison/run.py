@@ -46,6 +46,11 @@ class Comparison(Findings):
         test: The held-out snapshots.
         notes: The warnings of the run.
         seconds: The time of each stage.
+
+    Examples:
+        >>> found = dr.compare(dr.transient_wake(150), [1, 2], ["pod", "isomap"])
+        >>> [(row["method"], row["n_components"]) for row in found.rows]
+        [('pod', 1), ('pod', 2), ('isomap', 1), ('isomap', 2)]
     """
 
     def save(
@@ -115,8 +120,21 @@ def compare(
             three of the liveliest.
         length: With `speed`, gives Strouhal numbers: frequency times length over speed.
         speed: One value, or one a snapshot.
+        weights: As for `POD`, and so are the settings after it.
 
-    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
+    Returns:
+        The `Comparison`.
+
+    Raises:
+        InputError: If a setting or the data cannot be used.
+
+    References:
+        Mendez, Measurement Science and Technology 34, 2023.
+
+    Examples:
+        >>> found = dr.compare(dr.transient_wake(150), [1, 2], ["pod", "isomap"])
+        >>> found.best["held_out_error"] < 1
+        True
     """
     stack, chosen = as_stack(snapshots), select_device(device, memory_limit)
     settings = Settings(

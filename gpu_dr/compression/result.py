@@ -30,6 +30,11 @@ class Compression:
             share of the energy lost above half of the highest frequency.
         n_modes: How many POD modes the archive holds.
         reference: "mean", or for images "background".
+
+    Examples:
+        >>> found = dr.compress(dr.transient_wake(100), "small.h5", error=0.2)
+        >>> found.error <= 0.2 and found.ratio > 10
+        True
     """
 
     path: Path

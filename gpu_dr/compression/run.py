@@ -61,6 +61,20 @@ def compress(
         overwrite: Whether to replace an earlier file. An input is never replaced.
         device: Where the modes and the background are found: "auto", "cpu" or "cuda".
         memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Returns:
+        The `Compression`, with what was measured.
+
+    Raises:
+        InputError: If a target cannot be met.
+        OutputError: If the file exists, or the disk is full.
+
+    Examples:
+        >>> wake = dr.transient_wake(20)
+        >>> dr.compress(wake, "wake.h5").max_error
+        0.0
+        >>> np.array_equal(dr.load("wake.h5"), wake)
+        True
     """
     stack, target = as_stack(stack), Target(error, max_error, size)
     _check_request(stack, path, target)

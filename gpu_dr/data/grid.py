@@ -23,6 +23,11 @@ class Grid:
         kind: "plane", "volume" or "points".
         coordinates: x, then y and z where there are such: along each axis, or for each point.
         is_known: False where the coordinates only count the nodes.
+
+    Examples:
+        >>> grid = dr.load(np.zeros((5, 4, 6)), axes="tyx", x=range(6), y=[0, 1, 3, 7]).grid
+        >>> grid.kind, grid.shape, grid.weights().reshape(4, 6)[:, 0].round(2).tolist()
+        ('plane', (4, 6), [0.42, 0.63, 1.26, 1.68])
     """
 
     kind: Literal["plane", "volume", "points"]

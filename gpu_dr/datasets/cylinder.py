@@ -6,7 +6,16 @@ import numpy as np
 
 
 def cylinder_pressure() -> tuple[dict[str, np.ndarray], float]:
-    """Pressure coefficients `(1000, 64)` for "Re60" to "Re250", and their step in D/U."""
+    """Generated records of the pressure around a cylinder, at several Reynolds numbers.
+
+    Returns:
+        Pressure coefficients `(1000, 64)` for "Re60" to "Re250", and their step in D/U.
+
+    Examples:
+        >>> records, dt = dr.cylinder_pressure()
+        >>> records["Re60"].shape
+        (1000, 64)
+    """
     packaged = resources.files("gpu_dr.datasets") / "cylinder.npz"
     with packaged.open("rb") as file, np.load(file) as data:
         labels = [f"Re{reynolds:.0f}" for reynolds in data["reynolds"]]

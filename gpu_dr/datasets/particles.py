@@ -31,11 +31,28 @@ _MARGIN = 10  # pixels of seeding outside the frame, so that particles also ente
 
 @dataclass(frozen=True)
 class ParticleSequence:
-    """A seeded recording. `images` and `ideal` are lazy, so it may be of any length.
+    """Generated particle images under moving light. They are lazy, so they may be of any length.
 
-    `density` is in particles a pixel, `diameter` in pixels at 1/e² of the peak, and `noise` in
-    8-bit grey levels; `bits=12` or 16 scales every level and gives uint16. With `pairs`, a
-    snapshot is two frames a `displacement` apart, and the second laser is weaker.
+    Args:
+        n_frames: How many snapshots.
+        size: Rows and columns.
+        seed: Of everything that is random.
+        density: In particles a pixel.
+        diameter: In pixels, at 1/e² of the peak.
+        noise: In 8-bit grey levels.
+        bits: 12 or 16 scales every level, and gives uint16.
+        pairs: Whether a snapshot is two frames a `displacement` apart. The second laser is weaker.
+        shuffle: Whether the light changes in random order.
+
+    Attributes:
+        images: What the camera records.
+        ideal: The particles alone.
+        background: All other light.
+
+    Examples:
+        >>> frames = dr.ParticleSequence(20, (64, 64))
+        >>> frames.images.shape, frames.images.dtype.name
+        ((20, 64, 64), 'uint8')
     """
 
     n_frames: int = 100
@@ -198,6 +215,13 @@ def background_error(cleaned: Any, ideal: Any, window: Window | None = None) -> 
         cleaned: The frames less their background.
         ideal: The particles alone, in the same shape.
         window: Slices of rows and of columns; by default the whole frame.
+
+    Returns:
+        The error.
+
+    Examples:
+        >>> dr.background_error(np.full((2, 8, 8), 5), np.full((2, 8, 8), 2))
+        3.0
     """
     cleaned, ideal = as_stack(cleaned), as_stack(ideal)
     if cleaned.shape != ideal.shape:

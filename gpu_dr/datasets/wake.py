@@ -17,7 +17,18 @@ _EDDIES = 48
 
 
 def free_stream(n_snapshots: int) -> np.ndarray:
-    """Steady, then falling smoothly through the middle of the record, then steady again."""
+    """The speed of `transient_wake`'s stream: steady, falling smoothly, then steady again.
+
+    Args:
+        n_snapshots: The length of the record.
+
+    Returns:
+        A speed in m/s for each snapshot.
+
+    Examples:
+        >>> dr.free_stream(100)[[0, -1]].round().tolist()
+        [12.0, 8.0]
+    """
     ramp = np.clip((np.linspace(0, 1, n_snapshots) - 0.25) / 0.5, 0, 1)
     return SPEEDS[0] + (SPEEDS[1] - SPEEDS[0]) * ramp**2 * (3 - 2 * ramp)
 
@@ -32,6 +43,13 @@ def transient_wake(
         noise: The measurement noise in m/s.
         turbulence: The eddies' velocity as a share of the free stream.
         seed: Of the eddies and the noise.
+
+    Returns:
+        A lazy `Stack`, with its grid and `dt`.
+
+    Examples:
+        >>> dr.transient_wake(100).shape
+        (100, 2, 30, 71)
     """
     random = np.random.default_rng(seed)
     y, x = np.linspace(-3, 3, _GRID[0]), np.linspace(0.5, 14.5, _GRID[1])

@@ -213,7 +213,7 @@ class DMD(SnapshotModel):
         checks.component_count(self.n_components, stack, most)
 
     def _check_memory(self, stack: Stack, device: Device) -> None:
-        count = 4 * block_size(self.n_components)
+        count = 2 * block_size(self.n_components)
         n_bytes = modes_bytes(len(stack), stack.n_points, stack.dtype, count)
         device.require(n_bytes, "DMD", "ask for fewer components")
 

@@ -4,6 +4,7 @@ The rates are in units of one step. They come as real ones and conjugate pairs, 
 of the record has amplitudes of its own, which linear least squares eliminates.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,21 +49,30 @@ class Rates:
         )
 
 
+def _waves(ticks: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """`exp(ticks * rates)` from two short tables, as a product costs a tenth of an exponential."""
+    side = math.isqrt(int(ticks[-1])) + 1
+    fine, coarse = (np.exp(np.outer(step * np.arange(side), rates)) for step in (1, side))
+    waves = (coarse[:, None] * fine).reshape(-1, len(rates))
+    return waves[: len(ticks)] if ticks[-1] < len(ticks) else waves[ticks]
+
+
 class Fit:
     """The least squares of given rates. Its real basis has the cosines, and then the sines."""
 
     def __init__(self, rates: Rates, pieces: list[Piece], ridge: float) -> None:
         self.rates, self.pieces, self.parts, self.error = rates, pieces, [], 0.0
         for ticks, rows in pieces:
-            waves = np.exp(np.outer(ticks, rates.values))
-            sizes = np.sqrt((waves.real**2 + waves.imag**2).sum(axis=0))
-            waves /= sizes
+            waves = _waves(ticks, rates.values)
+            parts = waves.view(float)
+            sizes = np.sqrt(np.einsum("ij,ij->j", parts, parts).reshape(-1, 2).sum(axis=1))
+            parts *= np.repeat(1 / sizes, 2)
             basis = np.hstack([waves.real, waves.imag[:, rates.are_pairs]])
             inverse = np.linalg.inv(basis.T @ basis + ridge * np.eye(len(rates)))
             amplitudes = inverse @ (basis.T @ rows)
             left = rows - basis @ amplitudes
             self.error += float(np.vdot(left, left) + ridge * np.vdot(amplitudes, amplitudes))
-            self.parts.append((waves, sizes, basis, inverse, amplitudes, left))
+            self.parts.append((sizes, basis, inverse, amplitudes, left))
 
     def normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
         """Of Gauss and Newton, with Kaufman's Jacobian."""
@@ -71,22 +81,24 @@ class Fit:
         sine[pairs] = m + np.arange(len(pairs))
         sine = np.r_[sine, sine[pairs]]
         # A parameter moves two columns: its wave's cosine and, if there is one, its sine.
-        has_sine = np.r_[self.rates.are_pairs, np.ones(len(pairs))]
+        # Growth changes each by time times itself, and frequency by time times the other.
+        changes = np.r_[cosine[:m], sine[m:], sine[:m], cosine[m:]]
+        signs = np.r_[np.ones(m), -np.ones(len(pairs)), self.rates.are_pairs, np.ones(len(pairs))]
         owners, size = np.r_[cosine, sine], len(self.rates)
         matrix, gradient = np.zeros((2 * size, 2 * size)), np.zeros(2 * size)
-        for (ticks, _), (waves, _, basis, inverse, amplitudes, left) in zip(
+        for (ticks, _), (_, basis, inverse, amplitudes, left) in zip(
             self.pieces, self.parts, strict=True
         ):
-            slopes = (ticks - ticks.mean())[:, None] * np.hstack([waves, 1j * waves[:, pairs]])
-            columns = np.hstack([slopes.real, slopes.imag * has_sine])
-            within, moved = basis.T @ columns, amplitudes[owners]
-            matrix += (columns.T @ columns - within.T @ inverse @ within) * (moved @ moved.T)
-            gradient += ((columns.T @ left) * moved).sum(axis=1)
+            slopes = (ticks - ticks.mean())[:, None] * basis
+            within, moved = basis.T @ slopes, amplitudes[owners] * signs[:, None]
+            outside = slopes.T @ slopes - within.T @ inverse @ within
+            matrix += outside[np.ix_(changes, changes)] * (moved @ moved.T)
+            gradient += ((slopes.T @ left)[changes] * moved).sum(axis=1)
         return matrix.reshape(2, size, 2, size).sum(axis=(0, 2)), gradient.reshape(2, size).sum(0)
 
     def shares(self, piece: int) -> np.ndarray:
         """What each row has in the complex amplitude, at the first tick, of each of `values`."""
-        _, sizes, basis, inverse, *_ = self.parts[piece]
+        sizes, basis, inverse, *_ = self.parts[piece]
         real, pairs = inverse @ basis.T, self.rates.are_pairs
         found = real[: len(pairs)].astype(complex)
         found[pairs] = (found[pairs] - 1j * real[len(pairs) :]) / 2

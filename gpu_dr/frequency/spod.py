@@ -28,7 +28,10 @@ from gpu_dr.ops.products.tiles import Output
 from gpu_dr.ops.snapshots.view import Snapshots
 
 _FEWEST_BLOCKS, _SHORTEST_BLOCK = 3, 4
-_TRUSTED_IN_FLOAT32, _VISIBLE = 1e-4, 1e-12  # of the leading eigenvalue at a frequency
+# An eigenvalue is trusted above these shares of the energy that float32 has multiplied at its
+# frequency, and transformed at any. It is visible above the last, of its frequency's first.
+_TRUSTED_IN_FLOAT32, _TRANSFORMED_IN_FLOAT32, _VISIBLE = 2e-5, 1e-10, 1e-12
+_TONE = 100  # times the median energy of the frequencies
 _LEAST_COVER = 0.005  # of a window's peak, squared: a fainter part of a block is not trusted
 _BY_CHANCE = 1e-3
 
@@ -169,7 +172,7 @@ class SPOD(SnapshotModel):
 
         self._check_fitted()
         levels, (low, high) = np.log(self._eigenvalues[1:-1, 0].clip(1e-300)), self._bounds(0.05)[1]
-        floor = levels.max() + np.log(_TRUSTED_IN_FLOAT32**2)
+        floor = levels.max() + np.log(_TRANSFORMED_IN_FLOAT32)
         lines, about = find_peaks(levels, height=floor, prominence=0.7 * np.log(high / low))
         return self._frequencies[1 + lines[np.argsort(-about["prominences"])]].tolist()
 
@@ -265,8 +268,7 @@ class SPOD(SnapshotModel):
         values, vectors, strengths = (_from_points if by_points else _from_blocks)(data, blocks, k)
         if not values.any():
             checks.enough_eigenvalues(k, 0)
-        weakest = np.where(values[:, k - 1] > 0, values[:, k - 1] / values[:, 0].clip(1e-300), 0)
-        if weakest.min() < _TRUSTED_IN_FLOAT32:
+        if values[:, k - 1].min() < _TRANSFORMED_IN_FLOAT32 * values.max() and not by_points:
             data.ask_for_float64()
         even_stretches(self, data.n)
         step, taper, size = stretches[0].step, blocks.taper, len(blocks.taper)
@@ -434,22 +436,44 @@ def _from_blocks(data: Snapshots, blocks: _Blocks, k: int) -> _Found:
     """Eigenvalues (n_f, count), unit vectors (n_f, k, count), and strengths (n_f, k, all)."""
     n_f, m, count = blocks.n_frequencies, len(blocks.starts), blocks.count
     width = blocks.tile_width(data.device, data.dtype.itemsize)
-    outputs = [Output(n_f * m, 2 * m)]
-    [sums] = data.over_histories("cross spectra", partial(_cross_spectra, blocks), outputs, width)
+    outputs = [Output(n_f * m, 2 * m), Output(1, n_f)]
+    sums, rough = data.over_histories(
+        "cross spectra", partial(_cross_spectra, blocks), outputs, width
+    )
     real, imaginary = np.split(to_host(sums).reshape(n_f, m, 2 * m), 2, axis=2)
     cross = real + 1j * imaginary  # of block a with the conjugate of block b
     values, vectors = _falling(cross[:, :count, :count], k)
+    if (values[:, k - 1] < _TRUSTED_IN_FLOAT32 * to_host(rough)[0]).any():
+        data.ask_for_float64()
     roots = np.sqrt(np.where(values[:, :k] > 0, values[:, :k], np.inf))
     return values, vectors, vectors @ cross[:, :, :count].swapaxes(1, 2) / roots[..., None]
 
 
 def _cross_spectra(blocks: _Blocks, tile: Array, *_: slice) -> list[Array]:
-    """Real parts beside imaginary ones, from one symmetric product of real rows."""
-    lines, m, xp = blocks.transformed(tile)[0], len(blocks.starts), array_module(tile)
+    """Real parts beside imaginary ones, and each frequency's energy unless it had float64.
+
+    The weak modes at a tone would drown in its rounding, so those few frequencies get that.
+    """
+    lines, xp = blocks.transformed(tile)[0], array_module(tile)
+    found = _products(lines)
+    energies = xp.trace(found, axis1=1, axis2=2, dtype=np.float64)
+    on_host = to_host(energies)
+    tones = to_device_of(tile, np.flatnonzero(on_host > _TONE * np.median(on_host)))
+    if len(tones) and tile.dtype == np.float32:
+        found = found.astype(np.float64, copy=False)
+        found[tones], energies[tones] = _products(lines[tones].astype(np.complex128)), 0
+    return [found.reshape(-1, found.shape[2]), energies[None]]
+
+
+def _products(lines: Array) -> Array:
+    """From one symmetric product of real rows."""
+    m, xp = lines.shape[1], array_module(lines)
     rows = xp.concatenate([lines.real, lines.imag], axis=1)
     both = inner_products(rows, rows)
-    parts = both[:, :m, :m] + both[:, m:, m:], both[:, m:, :m] - both[:, :m, m:]
-    return [xp.concatenate(parts, axis=2).reshape(-1, 2 * m)]
+    found = xp.empty_like(both[:, :m])
+    xp.add(both[:, :m, :m], both[:, m:, m:], out=found[..., :m])
+    xp.subtract(both[:, m:, :m], both[:, :m, m:], out=found[..., m:])
+    return found
 
 
 def _from_points(data: Snapshots, blocks: _Blocks, k: int) -> _Found:

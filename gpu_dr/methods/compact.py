@@ -40,6 +40,11 @@ class CompactModel(Reduction):
         n_modes_: How many POD modes it holds.
         held_out_error_: Its relative error on blocks of time that a trial fit had not seen.
         full_error_: That of the full model on the same blocks.
+
+    Examples:
+        >>> small = dr.Isomap(2).fit(dr.transient_wake(200)).compact(8)
+        >>> small.n_modes_, small.encode(dr.transient_wake(5)).shape
+        (8, (5, 2))
     """
 
     _pod: POD

@@ -39,6 +39,11 @@ class SnapshotModel(BaseEstimator, Model):
         n_left_out_: How many points were too seldom valid to take part.
         route_: Where and how the fit ran: the device, the precision, and the ways that it chose.
         solver_: How its eigenvalues were found.
+
+    Examples:
+        >>> model = dr.POD(2, device="cpu").fit(dr.transient_wake(50))
+        >>> model.route_, model.metadata_.units
+        ('cpu, float32, Gram matrix', 'm/s')
     """
 
     n_components: Any

@@ -29,8 +29,26 @@ class Isomap(ManifoldReduction):
         n_neighbors: Each snapshot is linked to this many nearest others.
         n_landmarks: Find paths from this many snapshots only. The result is approximate.
         decoder: "auto", or a decoder with your own settings.
+        weights: As for `POD`, and so are the settings after it.
 
-    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
+    Attributes:
+        embedding_: The coordinates of the fitted snapshots, `(n_t, n_components)`.
+        eigenvalues_: Of the centred squared path lengths.
+        geodesics_: The path lengths themselves.
+        landmark_error_: With landmarks, an estimate of the error that they bring.
+
+    Raises:
+        InputError: From `fit`, if a setting or the data cannot be used.
+        RankError: If the data has fewer components.
+        MemoryLimitError: If the job cannot fit the budget.
+
+    References:
+        Tenenbaum, de Silva and Langford, Science 290, 2000.
+
+    Examples:
+        >>> model = dr.Isomap(3, n_neighbors=12).fit(dr.transient_wake(200))
+        >>> model.embedding_.shape, model.decode(model.embedding_[:5]).shape
+        ((200, 3), (5, 2, 30, 71))
     """
 
     _FORM = stored_form.KERNEL | {"edges": [np.ndarray]}

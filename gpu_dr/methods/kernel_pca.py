@@ -32,8 +32,26 @@ class KernelPCA(ManifoldReduction):
         center: Whether to centre the kernel matrix.
         n_landmarks: Use the kernel to this many snapshots only (Nyström). It is approximate.
         decoder: "auto", or a decoder with your own settings.
+        weights: As for `POD`, and so are the settings after it.
 
-    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
+    Attributes:
+        embedding_: The coordinates of the fitted snapshots, `(n_t, n_components)`.
+        eigenvalues_: Of the kernel matrix.
+        gamma_: The sharpness that was used.
+        landmark_error_: With landmarks, an estimate of the error that they bring.
+
+    Raises:
+        InputError: From `fit`, if a setting or the data cannot be used.
+        RankError: If the data has fewer components.
+        MemoryLimitError: If the job cannot fit the budget.
+
+    References:
+        Schölkopf, Smola and Müller, Neural Computation 10, 1998.
+
+    Examples:
+        >>> model = dr.KernelPCA(3).fit(dr.transient_wake(200))
+        >>> model.embedding_.shape, model.decode(model.embedding_[:5]).shape
+        ((200, 3), (5, 2, 30, 71))
     """
 
     _FORM = stored_form.KERNEL | {"gamma": float}

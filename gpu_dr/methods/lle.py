@@ -33,8 +33,24 @@ class LLE(ManifoldReduction):
         n_neighbors: Each snapshot is mixed from this many nearest others.
         reg: Added to each local Gram matrix, as a share of its trace.
         decoder: "auto", or a decoder with your own settings.
+        weights: As for `POD`, and so are the settings after it.
 
-    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
+    Attributes:
+        embedding_: The coordinates of the fitted snapshots, `(n_t, n_components)`.
+        eigenvalues_: The cost of each coordinate, rising.
+
+    Raises:
+        InputError: From `fit`, if a setting or the data cannot be used.
+        RankError: If the data has fewer components.
+        MemoryLimitError: If the job cannot fit the budget.
+
+    References:
+        Roweis and Saul, Science 290, 2000.
+
+    Examples:
+        >>> model = dr.LLE(3, n_neighbors=12).fit(dr.transient_wake(200))
+        >>> model.embedding_.shape, model.decode(model.embedding_[:5]).shape
+        ((200, 3), (5, 2, 30, 71))
     """
 
     _encodes_by_mixing = True

@@ -33,8 +33,25 @@ class MDS(ManifoldReduction):
         n_components: The number of coordinates.
         n_landmarks: Find the axes from this many snapshots only. The result is approximate.
         decoder: "auto" is linear, which is exact here. Or a decoder with your own settings.
+        weights: As for `POD`, and so are the settings after it.
 
-    `weights`, `fill`, `min_valid`, `outliers`, `device` and `memory_limit` are as for `POD`.
+    Attributes:
+        embedding_: The coordinates of the fitted snapshots, `(n_t, n_components)`.
+        eigenvalues_: Of the centred Gram matrix.
+        landmark_error_: With landmarks, an estimate of the error that they bring.
+
+    Raises:
+        InputError: From `fit`, if a setting or the data cannot be used.
+        RankError: If the data has fewer components.
+        MemoryLimitError: If the job cannot fit the budget.
+
+    References:
+        Torgerson, Psychometrika 17, 1952.
+
+    Examples:
+        >>> model = dr.MDS(3).fit(dr.transient_wake(200))
+        >>> model.embedding_.shape, model.decode(model.embedding_[:5]).shape
+        ((200, 3), (5, 2, 30, 71))
     """
 
     _FORM = stored_form.MANIFOLD | {"axes": Numbers("f", "k p"), "origin": Numbers("f", "p")}

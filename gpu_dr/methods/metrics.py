@@ -42,6 +42,18 @@ def reconstruction_error(
         x_hat: Their reconstruction.
         norm: "frobenius", or "spectral" for the largest singular value.
         mean: A snapshot to take from `x` in the denominator, so that returning it scores 1.
+        weights: As for `POD`, and so are `device` and `memory_limit`.
+
+    Returns:
+        The relative error.
+
+    Raises:
+        InputError: If the shapes differ.
+
+    Examples:
+        >>> x = np.ones((4, 10))
+        >>> round(dr.reconstruction_error(x, 0.9 * x), 6)
+        0.1
     """
     if norm not in ("frobenius", "spectral"):
         raise InputError(f'norm must be "frobenius" or "spectral", not {norm!r}.')
@@ -120,6 +132,26 @@ def residual_variance(
     """`1 - r²` between geodesic distances and distances in the coordinates `z`, over all pairs.
 
     Beyond 20,000 snapshots it is estimated from a sample of the rows, with a warning.
+
+    Args:
+        geodesics: `(n, n)`, such as `Isomap.geodesics_`.
+        z: `(n, n_components)`.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Returns:
+        From 0, where the coordinates keep all distances, to 1.
+
+    Raises:
+        InputError: If the shapes do not fit.
+
+    References:
+        Tenenbaum, de Silva and Langford, Science 290, 2000.
+
+    Examples:
+        >>> z = np.arange(5.0)[:, None]
+        >>> round(dr.residual_variance(abs(z - z.T), z), 6)
+        0.0
     """
     z = to_host(z).astype(np.float64)
     if z.ndim == 2 and len(z) > len(geodesics):  # lost snapshots have no geodesics

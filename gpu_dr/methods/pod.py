@@ -36,13 +36,35 @@ class POD(Reduction):
         n_components: A count, a share of the energy such as 0.99, or "auto" for the modes that
             stand above white noise (Gavish and Donoho, 2014).
         center: Whether to remove the mean snapshot first.
-        weights: One weight a point for the inner product, such as cell areas.
+        weights: Of the inner product: "grid" for the size of each cell of a stretched grid, None
+            for equal ones, or an array with one for each point.
         fill: How gaps are filled: "interpolate", or "gappy" for iterated POD.
         min_valid: A point valid in a smaller share of the snapshots is left out.
         outliers: "auto" treats spurious vectors and impossible values as gaps; "keep" takes the
             data as it is.
         device: "auto", "cpu" or "cuda".
         memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Attributes:
+        modes_: `(n_components, *snapshot shape)`, orthonormal under the weights.
+        embedding_: The coordinates of the fitted snapshots, `(n_t, n_components)`.
+        eigenvalues_: The squares of `singular_values_`.
+        explained_variance_ratio_: Each mode's share of the whole energy.
+        mean_: The mean snapshot. `SnapshotModel` lists what else every model has.
+
+    Raises:
+        InputError: From `fit`, if a setting or the data cannot be used.
+        RankError: If the data has fewer components.
+        MemoryLimitError: If the job cannot fit the budget.
+
+    References:
+        Sirovich, Quarterly of Applied Mathematics 45, 1987.
+
+    Examples:
+        >>> wake = dr.transient_wake(200)
+        >>> pod = dr.POD(3).fit(wake)
+        >>> pod.modes_.shape, pod.decode(pod.encode(wake[:5])).shape
+        ((3, 2, 30, 71), (5, 2, 30, 71))
     """
 
     _counts: np.ndarray | None

@@ -25,7 +25,22 @@ from gpu_dr.ops.snapshots.view import Snapshots, check_not_empty
 
 
 def gram(x: Any, *, device: str = "auto", memory_limit: float | None = None) -> Array:
-    """Inner products of all pairs of snapshots, (n_t, n_t), with no mean removed."""
+    """Inner products of all pairs of snapshots, (n_t, n_t), with no mean removed.
+
+    Args:
+        x: Snapshots: an array or a `Stack`.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Raises:
+        InputError: If the input cannot be used.
+        MemoryLimitError: If the result cannot fit the budget.
+
+    Examples:
+        >>> x = np.array([[0.0, 0.0], [3.0, 4.0], [3.0, 5.0]])
+        >>> dr.ops.gram(x)[1].round(6).tolist()
+        [0.0, 25.0, 29.0]
+    """
     data = _snapshots(x, device, memory_limit, holds_matrix=True)
     while not data.has_gram or data.space.reference.any():  # filling gaps moves it back
         data.move_reference_to_zero()
@@ -34,7 +49,22 @@ def gram(x: Any, *, device: str = "auto", memory_limit: float | None = None) -> 
 
 
 def squared_distances(x: Any, *, device: str = "auto", memory_limit: float | None = None) -> Array:
-    """Squared Euclidean distances of all pairs of snapshots, accurate for close pairs too."""
+    """Squared Euclidean distances of all pairs of snapshots, accurate for close pairs too.
+
+    Args:
+        x: Snapshots: an array or a `Stack`.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Raises:
+        InputError: If the input cannot be used.
+        MemoryLimitError: If the result cannot fit the budget.
+
+    Examples:
+        >>> x = np.array([[0.0, 0.0], [3.0, 4.0], [3.0, 5.0]])
+        >>> dr.ops.squared_distances(x)[0].round(6).tolist()
+        [0.0, 25.0, 34.0]
+    """
     data = _snapshots(x, device, memory_limit, holds_matrix=True)
     return _returned(_accurate_distances(data), data)
 
@@ -42,7 +72,23 @@ def squared_distances(x: Any, *, device: str = "auto", memory_limit: float | Non
 def rbf_kernel(
     x: Any, gamma: float, *, device: str = "auto", memory_limit: float | None = None
 ) -> Array:
-    """`exp(-gamma * squared_distances(x))`."""
+    """The Gaussian kernel matrix, `exp(-gamma * squared_distances(x))`.
+
+    Args:
+        x: Snapshots: an array or a `Stack`.
+        gamma: Above 0.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Raises:
+        InputError: If the input cannot be used.
+        MemoryLimitError: If the result cannot fit the budget.
+
+    Examples:
+        >>> x = np.array([[0.0, 0.0], [3.0, 4.0], [3.0, 5.0]])
+        >>> dr.ops.rbf_kernel(x, 1.0)[1].round(2).tolist()
+        [0.0, 1.0, 0.37]
+    """
     if not 0 <= gamma < np.inf:
         raise InputError(f"gamma must be finite and not negative, not {gamma!r}.")
     data = _snapshots(x, device, memory_limit, holds_matrix=True)
@@ -52,7 +98,23 @@ def rbf_kernel(
 def knn(
     x: Any, k: int, *, device: str = "auto", memory_limit: float | None = None
 ) -> tuple[Array, Array]:
-    """Distances and indices (n_t, k) of each snapshot's exact nearest others, nearest first."""
+    """Distances and indices (n_t, k) of each snapshot's exact nearest others, nearest first.
+
+    Args:
+        x: Snapshots: an array or a `Stack`.
+        k: Fewer than the snapshots.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Raises:
+        InputError: If the input cannot be used.
+        MemoryLimitError: If the result cannot fit the budget.
+
+    Examples:
+        >>> x = np.array([[0.0, 0.0], [3.0, 4.0], [3.0, 5.0]])
+        >>> dr.ops.knn(x, 1)[1].ravel().tolist()
+        [1, 2, 1]
+    """
     check_neighbour_count(k, len(as_stack(x)), "k")
     data = _snapshots(x, device, memory_limit)
     squared, indices = nearest_neighbours(data, k, polish=True)
@@ -62,7 +124,23 @@ def knn(
 def knn_graph(
     x: Any, k: int, *, device: str = "auto", memory_limit: float | None = None
 ) -> sparse.csr_array:
-    """The distances of `knn` as a SciPy graph for `shortest_paths`. Zeros stay edges."""
+    """The distances of `knn` as a SciPy graph for `shortest_paths`. Zeros stay edges.
+
+    Args:
+        x: Snapshots: an array or a `Stack`.
+        k: Fewer than the snapshots.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Raises:
+        InputError: If the input cannot be used.
+        MemoryLimitError: If the result cannot fit the budget.
+
+    Examples:
+        >>> x = np.array([[0.0, 0.0], [3.0, 4.0], [3.0, 5.0]])
+        >>> dr.ops.knn_graph(x, 1).data.round(6).tolist()
+        [5.0, 1.0, 1.0]
+    """
     distances, indices = (to_host(a) for a in knn(x, k, device=device, memory_limit=memory_limit))
     starts = np.arange(len(indices) + 1, dtype=np.int32) * k
     edges = distances.ravel(), indices.ravel().astype(np.int32), starts
@@ -77,8 +155,23 @@ def eigh(
     device: str = "auto",
     memory_limit: float | None = None,
 ) -> tuple[Array, Array]:
-    """The k algebraically largest (falling) or smallest (rising) values of a symmetric matrix,
-    dense or sparse, and their vectors as columns."""
+    """A few eigenvalues of a symmetric matrix, and their vectors as columns.
+
+    Args:
+        matrix: Dense or sparse.
+        k: How many.
+        which: "largest" (falling) or "smallest" (rising), by sign and not by size.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Raises:
+        InputError: If the matrix is not symmetric and finite.
+        ConvergenceError: If the solver does not reach its tolerance.
+
+    Examples:
+        >>> dr.ops.eigh(np.diag([1.0, -5.0, 3.0]), 2)[0].round(6).tolist()
+        [3.0, 1.0]
+    """
     if which not in ("largest", "smallest"):
         raise InputError(f'which must be "largest" or "smallest", not {which!r}.')
     is_sparse = hasattr(matrix, "tocsr")

@@ -47,7 +47,18 @@ def trace_events(spans: Sequence[Span], peaks: Mapping[object, Peak]) -> list[di
 
 
 class Profile:
-    """What `profile` recorded, to be read after its block. `print` shows the table."""
+    """What `profile` recorded, to be read after its block. `print` shows the table.
+
+    Attributes:
+        rows: For each stage its `path`, `calls`, `seconds`, bytes and peak memory.
+        limits: The measured speed of the device.
+
+    Examples:
+        >>> with dr.profile(show=False) as recorded:
+        ...     pod = dr.POD(2).fit(dr.transient_wake(50))
+        >>> recorded.rows[0].seconds > 0
+        True
+    """
 
     def __init__(self, timeline: Timeline, memory: MemoryWatch) -> None:
         self._timeline, self._memory = timeline, memory
@@ -96,6 +107,15 @@ def profile(
 
     Yields:
         The `Profile`. If the block raises, nothing is printed or written, but it can be read.
+
+    Raises:
+        OutputError: If the trace would replace a file.
+
+    Examples:
+        >>> with dr.profile(show=False) as recorded:
+        ...     pod = dr.POD(2).fit(dr.transient_wake(50))
+        >>> recorded.rows[1].path
+        ('total', 'fit POD')
     """
     if trace is not None:
         check_output(trace, overwrite=overwrite)

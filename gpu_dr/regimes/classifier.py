@@ -92,6 +92,19 @@ class RegimeClassifier(Model):
         drift_: The allowances in use: `frequency`, `gain`, `offset` and `zero`.
         method_: The method in use.
         validation_: The accuracy of each method that "auto" tried.
+
+    Raises:
+        InputError: From `fit`, if a record is too short, or the records' sensors differ.
+
+    References:
+        Bright, Lin and Kutz, Physics of Fluids 25, 2013.
+
+    Examples:
+        >>> records, dt = dr.cylinder_pressure()
+        >>> library = dr.RegimeClassifier("phase").fit(records, dt)
+        >>> rows, taps = 7 * np.arange(30), 11 * np.arange(30) % 64
+        >>> library.classify(rows * dt, taps, records["Re60"][rows, taps]).label
+        'Re60'
     """
 
     runs_: list[Run]

@@ -81,6 +81,17 @@ def evaluate_regimes(
     Returns:
         The `accuracy`, `(samples, noise)`; the `confusion` counts; the fitted `model`; and with
         `n_sensors` the `placement`.
+
+    Raises:
+        InputError: If a record is too short to be split.
+
+    Examples:
+        >>> records, dt = dr.cylinder_pressure()
+        >>> phase = dr.RegimeClassifier("phase")
+        >>> cases = {"samples": [30], "noise": [0.01], "n_queries": 5}
+        >>> found = dr.evaluate_regimes(records, dt, classifier=phase, **cases)
+        >>> found.accuracy.shape
+        (1, 1)
     """
     samples = sorted(set(samples))
     if not samples or samples[0] < FEWEST_SAMPLES:

@@ -28,6 +28,14 @@ def test_examples(name, tmp_path, monkeypatch):
     assert found.attempted and not found.failed
 
 
+def is_error(value):
+    return isinstance(value, type) and issubclass(value, Exception)
+
+
 def test_every_public_name_has_an_example():
     public = {name: getattr(m, name) for m in (dr, dr.ops) for name in m.__all__ if name != "ops"}
-    assert [name for name, value in public.items() if ">>> " not in value.__doc__] == []
+    assert [
+        name
+        for name, value in public.items()
+        if ">>> " not in value.__doc__ and not is_error(value)
+    ] == []

@@ -103,3 +103,13 @@ def test_two_lost_frames_are_interpolated():
 def test_refusals(settings, message):
     with pytest.raises(dr.InputError, match=message):
         dr.SPOD(**settings).fit(record())
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-3, 1e-5])
+def test_weak_modes_at_a_strong_tone_are_as_right_in_float32(noise, device):
+    x = waves(400, noise=noise).astype("f4")
+    found, expected = (
+        dr.SPOD(3, 32, device=device).fit(record(x)),
+        dr.SPOD(3, 32).fit(record(x.astype(float))),
+    )
+    assert_allclose(found.eigenvalues_[:, :3], expected.eigenvalues_[:, :3], rtol=5e-3)

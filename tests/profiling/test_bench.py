@@ -52,31 +52,23 @@ def test_a_result_that_differs_fails(suite):
     assert line.endswith("1 DIFFER")
 
 
-def test_publishing_fills_the_markers_and_leaves_misses_in(suite, tmp_path):
+def test_publishing_keeps_misses_and_earlier_suites(suite, tmp_path):
     run_suite.run(*suite("fit", FAST, SLOW))
-    quick = json.loads((tmp_path / "fit.json").read_text()) | {"quick": True}
-    (tmp_path / "other.json").write_text(json.dumps(quick))
-    page, chart = tmp_path / "page.md", tmp_path / "speed.svg"
-    names = ("fit", "fit: slow", "other", "summary", "hardware")
-    page.write_text(
-        "".join(f"Text\n<!-- bench {name} -->\nold\n<!-- /bench -->\n" for name in names)
-    )
-    arguments = ["--results", str(tmp_path), "--page", str(page), "--chart", str(chart)]
+    record = json.loads((tmp_path / "fit.json").read_text())
+    (tmp_path / "paths.json").write_text(json.dumps(record | {"quick": True}))
+    (page := tmp_path / "performance.md").write_text("A\n<!-- bench -->old<!-- /bench -->\nB")
+    arguments = ["--results", str(tmp_path), "--docs", str(tmp_path)]
     assert publish.main(arguments) == 0
-    text, drawing = page.read_text(encoding="utf-8"), chart.read_text(encoding="utf-8")
-    assert text.count(r"| fast \| small | 2 ms | peer | 10 ms | 5x | ≥ 2x | agrees |") == 1
-    assert text.count("| slow | 2 s | peer | 1 s | 0.5x | ≥ 2x **missed** |") == 2
-    assert "| `fit` | 2 | 1 | 1 | 0 |" in text
-    assert f"numpy {np.__version__}" in text
-    assert (text.count("Text\n"), text.count("\nold\n")) == (5, 1)
-    assert "2 s against 1 s" in drawing
+    rows = (tmp_path / "results" / "fit.csv").read_text(encoding="utf-8")
+    assert "slow,2 s,peer,1 s,0.5,≥ 2x,no" in rows and f"numpy {np.__version__}" in rows
+    assert "2 s against 1 s" in (tmp_path / "images" / "speed.svg").read_text(encoding="utf-8")
+    (tmp_path / "fit.json").rename(tmp_path / "ops.json")
     assert publish.main(arguments) == 0
-    assert (page.read_text(encoding="utf-8"), chart.read_text(encoding="utf-8")) == (text, drawing)
-
-
-def test_a_marker_without_its_end_does_not_swallow_the_page():
-    with pytest.raises(LookupError, match="needs"):
-        publish.fill_page("<!-- bench a -->\nText\n<!-- bench b -->\n<!-- /bench -->", {})
+    text = page.read_text(encoding="utf-8")
+    assert text.count("| 2.75 (0.5 to 5) | 1 of 2 |") == 2
+    assert text[0] + text[-1] == "AB" and "old" not in text and "paths" not in text
+    page.write_text("<!-- bench -->\nText")
+    assert "needs" in publish.main(arguments) and "Text" in page.read_text()
 
 
 def test_peak_memory_is_that_of_the_job_without_its_input():

@@ -77,7 +77,7 @@ def test_the_table_is_shown_and_the_trace_nests(tmp_path, capsys):
     with profile(tmp_path / "trace.json"), stage("outer", flops=np.int64(5)):
         a_pass(select_device("cpu"))
     header, *rows, footer = capsys.readouterr().err.splitlines()
-    assert "GPU" not in header
+    assert "GPU" not in header and "No GPU: " in footer
     assert [row[:9].rstrip() for row in rows] == ["total", "  outer", "    pass"]
     assert "80 kB" in rows[2]
     assert "GFLOP/s" in footer

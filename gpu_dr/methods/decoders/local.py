@@ -78,6 +78,14 @@ class NeighborDecoder(_LocalDecoder):
         reg: Added to each local Gram matrix, as a share of its trace.
         max_gain: Where the mix would amplify the snapshots' noise by more than this, the mean
             of the nearest snapshots is given instead. None sets no limit.
+
+    References:
+        Mendez, Measurement Science and Technology 34, 2023.
+
+    Examples:
+        >>> model = dr.Isomap(3, decoder=dr.NeighborDecoder(8)).fit(dr.transient_wake(100))
+        >>> model.decode([[0.0, 0.0, 0.0]]).shape
+        (1, 2, 30, 71)
     """
 
     name = "neighbor"
@@ -105,6 +113,14 @@ class TaylorDecoder(_LocalDecoder):
         n_neighbors: How many snapshots take part. By default 3 a coordinate, plus 4.
         reg: Damps the gradient along directions in which the neighbours hardly differ.
         max_gain: As for `NeighborDecoder`.
+
+    References:
+        Farzamnik and co-workers, Journal of Fluid Mechanics 955, 2023.
+
+    Examples:
+        >>> model = dr.Isomap(3, decoder=dr.TaylorDecoder()).fit(dr.transient_wake(100))
+        >>> model.decode([[0.0, 0.0, 0.0]]).shape
+        (1, 2, 30, 71)
     """
 
     name = "taylor"

@@ -34,7 +34,13 @@ class _Regression(Decoder):
 
 
 class LinearDecoder(_Regression):
-    """The mean snapshot plus a least-squares linear function of the coordinates."""
+    """The mean snapshot plus a least-squares linear function of the coordinates.
+
+    Examples:
+        >>> model = dr.Isomap(3, decoder=dr.LinearDecoder()).fit(dr.transient_wake(100))
+        >>> model.decode([[0.0, 0.0, 0.0]]).shape
+        (1, 2, 30, 71)
+    """
 
     name = "linear"
 
@@ -57,6 +63,14 @@ class KernelRidgeDecoder(_Regression):
         alpha: The ridge. Each of the two that is None is chosen on held-out blocks of time.
         n_centers: The kernel is centred on at most this many snapshots (Nyström).
         max_gain: As for `NeighborDecoder`, but set by validation whenever gamma or alpha is.
+
+    References:
+        Bakır, Weston and Schölkopf, Learning to find pre-images, NIPS 16, 2003.
+
+    Examples:
+        >>> model = dr.Isomap(3, decoder=dr.KernelRidgeDecoder()).fit(dr.transient_wake(100))
+        >>> model.decode([[0.0, 0.0, 0.0]]).shape
+        (1, 2, 30, 71)
     """
 
     name = "ridge"

@@ -27,7 +27,20 @@ _BATCH_BYTES = 2**29
 
 @dataclass(frozen=True)
 class LassoResult:
-    """One entry for each problem. A single `y` of shape (m,) gives results without that axis."""
+    """What `lasso` found, for each problem. A single `y` gives results without that axis.
+
+    Attributes:
+        coef: The solutions.
+        converged: Whether each met the tolerance.
+        gap: The duality gap, which bounds the distance from the optimum.
+        penalty: The one given, or the one that gives the residual.
+        steps: How many the search took.
+
+    Examples:
+        >>> found = dr.ops.lasso(np.eye(3), np.array([3.0, 0.5, -2.0]), penalty=1.0)
+        >>> bool(found.converged)
+        True
+    """
 
     coef: Array
     converged: Array  # False also where the residual cannot be reached
@@ -47,9 +60,29 @@ def lasso(
 ) -> LassoResult:
     """Minimise |y - a x|² / 2 + penalty |x|₁, or |x|₁ subject to |y - a x| <= residual.
 
-    `a` is (m, p) or (batch, m, p), and `y` is (batch, m) or (m,). `penalty` or `residual` is one
-    number, or one for each problem. Where the residual cannot be reached, `coef` is a
-    least-squares fit, `converged` is False and `gap` is infinite.
+    Args:
+        a: `(m, p)` or `(batch, m, p)`.
+        y: `(batch, m)` or `(m,)`.
+        penalty: One number, or one for each problem.
+        residual: Likewise, in its place. Where it cannot be reached, `coef` is a least-squares fit,
+            `converged` is False and `gap` is infinite.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Returns:
+        A `LassoResult`.
+
+    Raises:
+        InputError: If the input cannot be used.
+        MemoryLimitError: If the result cannot fit the budget.
+
+    References:
+        Tibshirani, Journal of the Royal Statistical Society B 58, 1996.
+
+    Examples:
+        >>> found = dr.ops.lasso(np.eye(3), np.array([3.0, 0.5, -2.0]), penalty=1.0)
+        >>> found.coef.round(6).tolist()
+        [2.0, 0.0, -1.0]
     """
     chosen = select_device(device, memory_limit)
     a, y = _real_array(a, "a"), _real_array(y, "y")

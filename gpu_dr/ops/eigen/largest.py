@@ -62,7 +62,9 @@ def matrix_operator(matrix: Array, factor: float = 1.0) -> Operator:
         if is_on_gpu(matrix) or matrix.size < 2**20:
             return (vectors @ matrix).astype(np.float64)
         bands = spans(len(matrix), -(-len(matrix) // thread_count()))
-        products = map_parallel(lambda band: times_transposed(vectors, matrix[band]), bands)
+        products = map_parallel(
+            lambda band: times_transposed(vectors, matrix[band], matrix.size), bands
+        )
         return np.concatenate(products, axis=1, dtype=np.float64)
 
     return apply

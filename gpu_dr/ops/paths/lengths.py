@@ -61,9 +61,22 @@ def shortest_paths(
 ) -> Array:
     """The (n, n) lengths of the shortest paths through an undirected graph; inf where none leads.
 
-    Each stored entry is an edge, zeros included. Where the two directions differ, the shorter
-    counts. "dijkstra" searches from many sources at once and suits sparse graphs, "floyd" is
-    blocked Floyd-Warshall, and "auto" chooses by the number of edges.
+    Args:
+        csr_graph: Each stored entry is an edge, zeros included. Where the two directions differ,
+            the shorter counts.
+        method: "dijkstra" searches from many sources at once and suits sparse graphs, "floyd" is
+            blocked Floyd-Warshall, and "auto" chooses by the number of edges.
+        device: "auto", "cpu" or "cuda".
+        memory_limit: The budget in bytes. By default 80% of the free memory.
+
+    Raises:
+        InputError: If the input cannot be used.
+        MemoryLimitError: If the result cannot fit the budget.
+
+    Examples:
+        >>> x = np.array([[0.0, 0.0], [3.0, 4.0], [3.0, 5.0]])
+        >>> dr.ops.shortest_paths(dr.ops.knn_graph(x, 1))[0].round(6).tolist()
+        [0.0, 5.0, 6.0]
     """
     if method not in METHODS:
         raise InputError(f'method must be "auto", "dijkstra" or "floyd", not {method!r}.')

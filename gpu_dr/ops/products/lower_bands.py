@@ -43,7 +43,7 @@ class LowerBands:
         def of_band(band: tuple[slice, np.ndarray]) -> np.ndarray:
             rows, piece = band
             product = np.zeros(vectors.shape)
-            product[:, rows] = times_transposed(vectors[:, : rows.stop], piece)
+            product[:, rows] = times_transposed(vectors[:, : rows.stop], piece, len(self) ** 2)
             product[:, : rows.start] = vectors[:, rows] @ piece[:, : rows.start]
             return product
 

@@ -54,8 +54,8 @@ def _norms(weights: Array | None, tile: Array, points: slice) -> Array:
     return inner_products(weighted[:, None], tile[:, None]).reshape(1, -1)
 
 
-def products(rows: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [times_transposed(to_device_of(tile, rows[:, points]), tile)]
+def products(rows: Array, tile: Array, frames: slice, points: slice, whole: int = 0) -> list[Array]:
+    return [times_transposed(to_device_of(tile, rows[:, points]), tile, whole)]
 
 
 def combinations(shares: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
@@ -66,12 +66,16 @@ def mixtures(indices: Array, shares: Array, tile: Array, *_: slice) -> list[Arra
     return [combine_rows(tile, to_device_of(tile, indices), to_device_of(tile, shares))]
 
 
-def gram_times(vectors: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [times_transposed(to_device_of(tile, vectors) @ tile, tile)]
+def gram_times(
+    whole: int, vectors: Array, tile: Array, frames: slice, points: slice
+) -> list[Array]:
+    return [times_transposed(to_device_of(tile, vectors) @ tile, tile, whole)]
 
 
-def covariance_times(vectors: Array, tile: Array, frames: slice, points: slice) -> list[Array]:
-    return [times_transposed(to_device_of(tile, vectors), tile) @ tile]
+def covariance_times(
+    whole: int, vectors: Array, tile: Array, frames: slice, points: slice
+) -> list[Array]:
+    return [times_transposed(to_device_of(tile, vectors), tile, whole) @ tile]
 
 
 def folded(signs: Array, size: int, tile: Array, frames: slice, points: slice) -> list[Array]:

@@ -148,7 +148,7 @@ class Snapshots(Prepared):
                 if self._accept(norms):
                     return result
                 continue
-            function = partial(tile_products.products, operand)
+            function = partial(tile_products.products, operand, whole=self.n * self.p)
             result = self._pass("products", function, len(rows), "frames", None, 2, False, dtype)
             if self._checked or bool(self.device.xp.isfinite(result).all()):
                 return result
@@ -200,7 +200,9 @@ class Snapshots(Prepared):
     def gram_times(self, vectors: Array) -> Array:
         """`vectors` (k, n) times the Gram matrix, which is not formed."""
         self.check()
-        function = partial(tile_products.gram_times, self.device.put(vectors, self.dtype))
+        function = partial(
+            tile_products.gram_times, self.n * self.p, self.device.put(vectors, self.dtype)
+        )
         return self._pass("Gram products", function, len(vectors), "frames", "points", 4)
 
     def covariance(self) -> Array:
@@ -211,7 +213,9 @@ class Snapshots(Prepared):
     def covariance_times(self, vectors: Array) -> Array:
         """`vectors` (k, p) times `covariance()`, which is not formed."""
         self.check()
-        function = partial(tile_products.covariance_times, self.device.put(vectors, self.dtype))
+        function = partial(
+            tile_products.covariance_times, self.n * self.p, self.device.put(vectors, self.dtype)
+        )
         return self._pass("covariance products", function, len(vectors), "points", "frames", 4)
 
     def over_histories(
