@@ -27,7 +27,7 @@ def hardware(device):
         "system": f"{platform.system()} {platform.machine()}",
         "blas": sorted({_blas(pool) for pool in pools}),
         "limits": vars(limits),
-        "load": psutil.getloadavg()[0],  # tells a run on idle cores from a disturbed one
+        "load": psutil.cpu_percent(0.2),  # tells a run on idle cores from a disturbed one
         "settings": {
             name: value
             for name, value in os.environ.items()

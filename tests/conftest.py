@@ -13,6 +13,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ["MPLBACKEND"] = "agg"  # no windows open
     config.addinivalue_line("markers", "cuda: runs on the GPU, real or simulated")
     config.addinivalue_line("markers", "kernel: checks a kernel in several thread orders")
     if config.getoption("--require-gpu", False) and not the_gpu.IS_REAL:

@@ -73,7 +73,7 @@ def dmd_rows(name, x, stack, settings):
     peers = {}
     if modulo := optional_peer("modulo_vki"):
         peers["MODULO", 2] = lambda: modulo.ModuloVKI(x.T, n_Modes=RANK).DMD(False, 1 / DT)[1]
-    if pydmd := optional_peer("pydmd"):
+    if len(x) <= 5000 and (pydmd := optional_peer("pydmd")):  # beyond, it takes minutes
         peers["PyDMD", 20] = lambda: pydmd.DMD(svd_rank=RANK, exact=True).fit(x.T).eigs
     for (peer, target), job in peers.items():
         theirs, expected = timed(job)

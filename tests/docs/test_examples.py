@@ -22,7 +22,6 @@ MODULES = [
 @pytest.mark.parametrize("name", MODULES)
 def test_examples(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
     found = doctest.testmod(importlib.import_module(name), extraglobs={"dr": dr, "np": np})
     plt.close("all")
     assert found.attempted and not found.failed

@@ -150,3 +150,14 @@ def test_a_log_is_saved_and_reduced(suffix):
     dr.compress(stack, "b.archive.h5") if "archive" in suffix else stack.save(f"b.{suffix}")
     assert_array_equal(dr.load(f"b.{suffix}"), VALUES)
     dr.POD(3).fit(stack).export("modes.h5")
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "about 3", "1 250.5"])
+def test_a_miswritten_reading_does_not_cost_its_column(cell):
+    rows = "".join(f"{n};run {n};{cell if n == 4 else n / 2};1\r" for n in range(20))
+    Path("a.csv").write_text(f"time;note;a;b\r{rows}", newline="")
+    with (
+        pytest.warns(dr.GpuDrWarning, match="columns note of"),
+        pytest.raises(dr.InputError, match="a has .* row 5"),
+    ):
+        dr.load("a.csv")

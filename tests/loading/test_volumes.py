@@ -111,3 +111,14 @@ def test_a_tomographic_vc7_and_its_set():
     for stack in map(dr.load, ("a.vc7", "a.set")):
         assert_array_equal(stack[-1], expected)
         assert_allclose(stack.z, 16 * (np.arange(4) + 0.5))
+
+
+def test_pivlabs_vtk_runs_down_its_columns(vtk):
+    flow = np.where(NODES[0, 0] == 2, np.nan, FLOW[:, 0])
+    Path("a.vtk").write_bytes(
+        b"# vtk DataFile Version 3.0\nVTK from PIVlab [m/s]\nBINARY\n\nDATASET STRUCTURED_GRID\n"
+        b"DIMENSIONS 5 6 1\nPOINTS 30 float\n%b\nPOINT_DATA 30\nVECTORS velocity_vectors float\n%b"
+        % tuple(each.T.astype(">f4").tobytes() for each in (NODES[:, 0], flow))
+    )
+    assert_array_equal((stack := dr.load("a.vtk"))[0], flow)
+    assert (stack.units, stack.length_units, stack.z) == ("m/s", "m", None)

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -11,5 +13,5 @@ def test_edges_and_long_sums_are_right_to_a_few_roundings(k, m, p, dtype):
     vectors, rows = (random.uniform(1, 2, (count, p)).astype(dtype) for count in (k, m))
     out = np.full((k, m), np.nan, dtype)
     times_transposed(vectors, rows, out)
-    exact = vectors.astype(np.longdouble) @ rows.T.astype(np.longdouble)
+    exact = [[math.fsum(vector.astype(float) * row) for row in rows] for vector in vectors]
     np.testing.assert_allclose(out, exact, rtol=4 * np.finfo(dtype).eps)

@@ -181,7 +181,8 @@ def test_short_and_unlabelled_stretches(tmp_path):
         ("time", ["inf", *range(30)], "row 1 has no time"),
         ("time", range(5), "Too few rows"),
         ("clock", range(30), "no time column"),
-        ("time", ["01/02/2024"] * 30, "row 1, which is no time"),
+        ("time", ["01/02/2024"] * 30, "either way"),
+        ("time", ["31/31/2024"] * 30, "row 1, which is no time"),
     ],
 )
 def test_bad_training_times(tmp_path, header, times, message):

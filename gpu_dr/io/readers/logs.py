@@ -26,7 +26,7 @@ def holds_log(path: Path, time_column: object = None) -> bool:
     try:
         with reading(path, "a table"):
             start = start_of(path)
-            table = LogTable(parse_table(start.rpartition(b"\n")[0], path), ())
+            table = LogTable(parse_table(b"\n".join(start.splitlines()[:-1]), path), ())
     except InputError:
         return False
     is_named = time_column is not None and table.take(str(time_column)) is not None
@@ -71,9 +71,9 @@ def _keep_sensors(log: LogTable, wanted: str | Sequence[str] | None) -> tuple[st
     if wanted is not None:
         names = wanted.split(",") if isinstance(wanted, str) else wanted
         log.left = [log.take_named(name, "sensor") for name in names]
-    elif texts := [log.names[column] for column in log.left if not log.is_numeric(column)]:
+    elif texts := [log.names[column] for column in log.left if log.is_remark(column)]:
         warn(f"Left out the text columns {', '.join(texts)} of {log.path}.")
-        log.left = list(filter(log.is_numeric, log.left))
+        log.left = [column for column in log.left if not log.is_remark(column)]
     if not log.left or not all(map(log.is_numeric, log.left)):
         log.values()  # which says what is wrong
     return tuple(log.names[column] for column in log.left)

@@ -1,6 +1,7 @@
 """VTK's files, through its own readers: one array on a grid or on points, at each time step."""
 
 import functools
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from gpu_dr.io.readers.containers.arranged import UnpackedSource
 from gpu_dr.io.readers.containers.catalog import plain
 from gpu_dr.io.readers.containers.hdf5 import datasets
 from gpu_dr.io.readers.fields.grid import on_grid
+from gpu_dr.io.readers.fields.opening import start_of
 
 _READERS = {
     ".vtk": "IOLegacy.vtkDataSetReader",
@@ -38,7 +40,7 @@ type _Variable = str | Sequence[str] | None
 
 def open_vtk(path: Path, variable: _Variable = None) -> Stack:
     """`variable` names the array, or several as components. By default it is the velocity."""
-    notes = _notes(path) if path.suffix.lower() == ".vtkhdf" else {}
+    notes = _notes(path) if path.suffix.lower() == ".vtkhdf" else _title(path)
     with _opened(path) as reader:
         key = _vtk("CommonExecutionModel.vtkStreamingDemandDrivenPipeline").TIME_STEPS()
         times = np.array(reader.GetOutputInformation(0).Get(key) or (), float)
@@ -76,6 +78,13 @@ def _vtk(name: str) -> Any:
     module, _, member = name.rpartition(".")
     module = module if "." in module else f"vtk{module}"
     return getattr(library(f"vtkmodules.{module}", "Reading VTK's files", "vtk"), member)
+
+
+def _title(path: Path) -> dict[str, Any]:
+    """PIVlab states its units there."""
+    if stated := re.search(rb"VTK from PIVlab \[((m|px)/\w+)\]", start_of(path)[:200]):
+        return {"units": stated[1].decode(), "length_units": stated[2].decode()}
+    return {}
 
 
 def _notes(path: Path) -> dict[str, Any]:

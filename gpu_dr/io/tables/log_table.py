@@ -19,6 +19,7 @@ _TIME_NAME = re.compile(
 )
 _DATE_ALONE = re.compile(r"\d+([-/.])\d\d?\1\d+")
 _CLOCK_ALONE = re.compile(r"\d\d?:\d\d[\d:.,]*\s*(?:[apAP][mM])?")
+_READING = re.compile(r"[-+−(]?\d[\d\s.,']*(?:[eE][-+]?\d+)?[-)]?")
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "μs": 1e-6, "ms": 1e-3, "min": 60, "h": 3600}
 
 
@@ -104,7 +105,7 @@ class LogTable:
                 raise InputError(
                     f"{self.path} has several time columns: "
                     f"{', '.join(self.names[n] for n in found)}. Choose one with --time-column "
-                    "and --ignore the others."
+                    "and --ignore the others. A date such as 2024-03-31 is joined to a time of day."
                 )
             if not found:
                 return None if self.step is None else self._counted(self.step, after)
@@ -150,6 +151,11 @@ class LogTable:
 
     def is_numeric(self, column: int) -> bool:
         return self._table.is_numeric(column)
+
+    def is_remark(self, column: int) -> bool:
+        """Whether it holds words, and not readings of which some are miswritten."""
+        cells = () if self.is_numeric(column) else set(self._table.columns[column]) - {""}
+        return 2 * sum(bool(_READING.fullmatch(cell)) for cell in cells) < len(cells)
 
     def texts(self, column: int) -> np.ndarray:
         cells = self._table.columns[column]

@@ -81,7 +81,7 @@ def _named_roles(table: Table) -> Roles | None:
         found = f"the columns {', '.join(names)[:300]}" if names else f"{width} unnamed columns"
         raise NotAFieldError(
             f"{table.path} has {found}, but a vector field needs x, y, u and v. "
-            "Name them so in a header line."
+            "Name them so in a header line; or for a log, name its column of times."
         )
     return None
 
