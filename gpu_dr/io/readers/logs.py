@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gpu_dr.backend.threads import spans
 from gpu_dr.data.metadata import Metadata, at_times
 from gpu_dr.data.source import FillingSource, Source, as_slice
 from gpu_dr.data.stack import Stack
@@ -92,5 +93,7 @@ class _Channels(FillingSource):
         first = int(frames.min())
         rows, within = slice(first, int(frames.max()) + 1), as_slice(frames - first)
         with reading(self.path, "a table"), tdms.opened(self.path, self._group) as group:
-            for column, number in zip(out.T, self._numbers[points], strict=True):
-                column[:] = group.columns(rows, [number])[0][within or frames - first]
+            columns = group.columns(rows, self._numbers[points])
+        picked = np.stack([column[within or frames - first] for column in columns])
+        for some in spans(len(out), 1024):  # which stay in the cache while they are turned
+            out[some] = picked[:, some].T

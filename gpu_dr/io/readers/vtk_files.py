@@ -1,6 +1,5 @@
 """VTK's files, through its own readers: one array on a grid or on points, at each time step."""
 
-import functools
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from gpu_dr.data.metadata import Metadata, are_usable, at_times
 from gpu_dr.data.source import FillingSource
@@ -34,6 +34,7 @@ _READERS = {
 }
 _HIDDEN = {"points": 2, "cells": 32}  # the bit in vtkGhostType
 _one_at_a_time = threading.RLock()  # its errors go to one window for the whole process
+_last_placement: dict[Any, Any] = {}
 
 type _Variable = str | Sequence[str] | None
 
@@ -136,9 +137,9 @@ def _snapshot(
         if array.GetNumberOfTuples()
     }
     names = _chosen({name: each.shape[1] for name, (_, each) in arrays.items()}, variable, path)
-    where, columns = arrays[names[0]][0], np.hstack([arrays[name][1] for name in names]).T
-    along, index = _placed(*_positions(mesh, where, to_numpy))
-    values = columns.astype(np.result_type(columns.dtype, np.float32), order="C")
+    where, columns = arrays[names[0]][0], [c for name in names for c in arrays[name][1].T]
+    along, index = _placement(mesh, where, to_numpy)
+    values = np.array(columns, np.result_type(*columns, np.float32))
     for name, is_invalid in (
         ("vtkValidPointMask", lambda flags: flags == 0),
         ("vtkGhostType", lambda flags: flags & _HIDDEN[where] != 0),
@@ -149,8 +150,10 @@ def _snapshot(
     if "components" in notes:  # we pad u and v, as ParaView draws only vectors of three
         labels = str(notes["components"]).split(",")
         values = values[: len(labels)]
-    values = values.take(index, axis=1)
-    values[:, index < 0] = np.nan
+    if isinstance(index, tuple):
+        values = values.reshape(-1, *index)
+    else:
+        values = np.where(index < 0, np.nan, values.take(index, axis=1))
     x, y, z = (*along, None)[:3]
     units = {name: str(notes[name]) for name in ("units", "length_units") if name in notes}
     metadata = replace(Metadata("scalars", x, y, z=z), **units)  # type: ignore[arg-type]
@@ -180,20 +183,30 @@ def _chosen(widths: dict[str, int], variable: _Variable, path: Path) -> list[str
     )
 
 
-def _positions(mesh: Any, where: str, to_numpy: Any) -> tuple[bytes, str]:
+def _placement(mesh: Any, where: str, to_numpy: Any) -> Any:
+    """The coordinates, and the point at each node or -1; just a shape if they are in order."""
+    if mesh.IsA("vtkImageData"):  # whose points VTK would have to make up
+        turn = mesh.GetDirectionMatrix().GetData()
+        key: Any = where, mesh.GetExtent(), mesh.GetOrigin(), mesh.GetSpacing(), turn
+    else:
+        key = xxh3_128_digest(_positions(mesh, where, to_numpy))
+    if key not in _last_placement:  # the files of a series share it
+        _last_placement.clear()
+        _last_placement[key] = _placed(_positions(mesh, where, to_numpy))
+    return _last_placement[key]
+
+
+def _positions(mesh: Any, where: str, to_numpy: Any) -> np.ndarray:
     if where == "cells":
         centres = _vtk("FiltersCore.vtkCellCenters")()
         centres.SetInputData(mesh)
         centres.Update()
         mesh = centres.GetOutput()
-    positions = to_numpy(mesh.GetPoints().GetData())
-    return positions.tobytes(), positions.dtype.str
+    return np.array(to_numpy(mesh.GetPoints().GetData()), order="C")
 
 
-@functools.lru_cache(maxsize=1)
-def _placed(positions: bytes, dtype: str) -> tuple[list[np.ndarray], np.ndarray]:
-    """The coordinates, and the point at each node, or -1. The files of a series share them."""
-    xyz = list(np.frombuffer(positions, dtype).reshape(-1, 3).T.astype(float))
+def _placed(positions: np.ndarray) -> tuple[list[np.ndarray], Any]:
+    xyz = list(positions.T.astype(float))
     if not all(map(are_usable, xyz)):
         raise ValueError("a position is not finite")
     numbers = np.arange(len(xyz[0]), dtype=float)[None]
@@ -201,4 +214,6 @@ def _placed(positions: bytes, dtype: str) -> tuple[list[np.ndarray], np.ndarray]
         along, index = on_grid(xyz, numbers, Path(), may_scatter=True)
     except InputError:  # blocks of a mesh repeat the points between them
         along, index = xyz[: 2 + bool(np.ptp(xyz[2]))], numbers
+    if np.array_equal(index.ravel(), numbers[0]):
+        return along, index.shape[1:]
     return along, np.nan_to_num(index[0], nan=-1).astype(np.intp)

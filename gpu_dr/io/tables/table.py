@@ -95,8 +95,11 @@ def read_pieces(path: Path, sheet: str | None = None) -> Iterator[Table]:
         yield read_table(path, sheet=sheet)
     elif path.suffix.lower() == ".tdms":
         with reading(path, "a table"), tdms.opened(path, sheet) as group:
-            for rows in spans(len(group), max(1, _PIECE_BYTES // 8 // len(group.names))):
-                yield Table(path, group.names, group.columns(rows), "", group.step)
+            pieces = spans(len(group), max(1, _PIECE_BYTES // 8 // len(group.names)))
+        for rows in pieces:
+            with reading(path, "a table"), tdms.opened(path, sheet) as group:
+                columns = group.columns(rows)
+            yield Table(path, group.names, columns, "", group.step)
     else:
         yield from _pieces_of_text(path)
 

@@ -1,6 +1,8 @@
 """One group of a LabVIEW TDMS file as the columns of a table, read by npTDMS."""
 
+import functools
 import math
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +12,10 @@ import numpy as np
 
 from gpu_dr.data.metadata import usable_step
 from gpu_dr.errors import InputError, library
-from gpu_dr.io.damage import check_claim
+from gpu_dr.io.damage import Stamp, check_claim, stamp_of
 from gpu_dr.io.tables.workbook import chosen
+
+_one_at_a_time = threading.RLock()
 
 
 class Group:
@@ -54,11 +58,29 @@ def _column(values: np.ndarray, length: int) -> np.ndarray:
     return np.append(cells, np.full(length - len(cells), np.nan if is_numeric else "", cells.dtype))
 
 
+class _Index:
+    """A file's segments, which take long to list. It stands in for the file, open or not."""
+
+    stream: Any = None
+    parsed: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+@functools.lru_cache(maxsize=4)
+def _index_of(path: Path, stamp: Stamp) -> _Index:
+    return _Index()
+
+
 @contextmanager
 def opened(path: Path, group: str | None) -> Iterator[Group]:
     reader = library("nptdms", f"Reading {path}").TdmsFile
     # From an open file, so that a stale .tdms_index beside it is not used.
-    with open(path, "rb") as stream, reader.open(stream) as file:
+    with _one_at_a_time, open(path, "rb") as stream:
+        index = _index_of(path.absolute(), stamp_of(stream.fileno()))
+        index.stream = stream
+        index.parsed = file = reader.open(index) if index.parsed is None else index.parsed
         if file.file_status.incomplete_final_segment:
             raise InputError(
                 f"{path} is truncated, or is still being written. Copy it again, or repair it "
