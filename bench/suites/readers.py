@@ -1,5 +1,6 @@
 """Opening, streaming and writing recordings, from the page cache."""
 
+import os
 import shutil
 import tempfile
 import time
@@ -206,7 +207,7 @@ def libraries(folder, quick):
         if library := optional_peer(module):
             (folder / module).mkdir()
             path, read = make(folder / module, 8 if quick else 400, library)
-            ours, last = best_time(lambda path=path: stream(load(path)))
+            ours, last = best_time(lambda path=path: os.utime(path) or stream(load(path)))  # as new
             theirs, expected = best_time(read)
             agrees = np.allclose(last.ravel(), expected.ravel(), atol=int(module == "av"))
             yield Row(f"open and stream {name}", ours, module, theirs, 0.8, agrees=agrees)

@@ -22,6 +22,7 @@ from gpu_dr.data.source import ArraySource, Source, WrappingSource
 from gpu_dr.data.stack import Stack
 
 _RESIDENT_SHARE = 0.4
+_FEWEST_FRAMES = 128  # of a part whose products are to be fast
 _BLOCKS_AT_WORK = 12  # two blocks on a GPU, their tiles, and the copies that products make
 _log = logging.getLogger("gpu_dr")
 
@@ -103,6 +104,17 @@ def cut(stack: Stack, device: Device, axis: Axis) -> list[Part]:
     if axis == "frames":
         return [Part(chunk, slice(0, p), axis) for chunk in chunks]
     return [Part(slice(0, n), chunk, axis) for chunk in chunks]
+
+
+def rectangles(stack: Stack, device: Device) -> list[Part]:
+    """Ranges of points, of only some frames each where a file would be read in tiny pieces."""
+    parts, n, p = cut(stack, device, "points"), len(stack), stack.n_points
+    size = n * parts[0].points.stop
+    width = min(p, tuning.SHORTEST_READ_BYTES // stack.dtype.itemsize, size // _FEWEST_FRAMES)
+    if stack.source.in_memory or stack.cluster is not None or n * width < 2 * size:
+        return parts
+    heights = spans(n, size // width)
+    return [Part(frames, points, "points") for points in spans(p, width) for frames in heights]
 
 
 def _equal_parts(stack: Stack, device: Device, axis: Axis) -> list[Part]:

@@ -7,6 +7,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,16 +17,20 @@ from gpu_dr.errors import InputError
 
 
 def read_at(file: BinaryIO, offset: int, out: np.ndarray) -> None:
-    """Fill a contiguous array with the bytes at `offset`."""
-    file.seek(offset)
+    """Fill a contiguous array with the bytes at `offset`. The file's position is then unknown."""
     rest = out.data.cast("B")
     while rest.nbytes:
-        if not (count := file.readinto(rest)):  # type: ignore[attr-defined]
+        if sys.platform == "linux":  # one call, which threads can make side by side
+            count = os.preadv(file.fileno(), [rest], offset)
+        else:
+            file.seek(offset)
+            count = file.readinto(rest)  # type: ignore[attr-defined]
+        if not count:
             raise InputError(
                 f"{file.name} is truncated: it ends before its data does. "
                 "Copy it again from its source."
             )
-        rest = rest[count:]
+        rest, offset = rest[count:], offset + count
 
 
 class ScratchSource(FillingSource):
@@ -51,12 +56,7 @@ class ScratchSource(FillingSource):
 
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         for start, piece in _pieces(out, frames, points, self.n_points):
-            if (
-                sys.platform == "linux"
-                and os.preadv(self._file.fileno(), [piece], start) == piece.size
-            ):
-                continue  # threads read side by side
-            with self._position_lock:
+            with nullcontext() if sys.platform == "linux" else self._position_lock:
                 read_at(self._file, start, piece)
 
 

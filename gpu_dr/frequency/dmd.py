@@ -344,7 +344,10 @@ def _leading_coordinates(data: Snapshots, count: int) -> np.ndarray:
         chose("route", "a leading subspace")
         data.check()
         start = np.random.default_rng(0).standard_normal((min(count, data.n), data.n))
-        temporal = np.linalg.qr(to_host(data.gram_times(start)).T)[0].T
+        # From a file, two passes in any order beat one over whole histories.
+        in_memory = data.stack.source.in_memory
+        images = data.gram_times(start) if in_memory else data.products(data.combine(start))
+        temporal = np.linalg.qr(to_host(images).T)[0].T
         reference, weights = data.space.reference.astype(np.float64), data.space.weights
         rows = np.vstack([to_host(data.combine(temporal)), reference.astype(data.dtype)])
         products = row_products(rows, weights)

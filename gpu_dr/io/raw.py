@@ -1,5 +1,7 @@
 """Snapshots stored back to back in a file, as in .npy and contiguous HDF5."""
 
+import threading
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,9 @@ import numpy as np
 from gpu_dr.data.scratch import _pieces, read_at
 from gpu_dr.data.source import FillingSource
 from gpu_dr.io.damage import check_claim, check_unchanged, stamp_of
+
+# Threads that make many short reads at once spend longer handing over the GIL than reading.
+_SHORT_READ_BYTES, _in_turn = 2**13, threading.Lock()
 
 
 class RawSource(FillingSource):
@@ -27,7 +32,11 @@ class RawSource(FillingSource):
         return [self.path]
 
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
-        with open(self.path, "rb", buffering=0) as file:
+        is_scattered = out.shape[1] < self.n_points and out[:1].nbytes < _SHORT_READ_BYTES
+        with (
+            _in_turn if is_scattered else nullcontext(),
+            open(self.path, "rb", buffering=0) as file,
+        ):
             check_unchanged(self.path, self._stamp, file.fileno())
             for start, piece in _pieces(out, frames, points, self.n_points):
                 read_at(file, self.offset + start, piece)

@@ -23,7 +23,7 @@ import gpu_dr as dr
 from gpu_dr.backend.device import select_device
 from gpu_dr.backend.threads import map_parallel
 from gpu_dr.data import scratch
-from gpu_dr.data.planner import cache_for_passes
+from gpu_dr.data.planner import cache_for_passes, rectangles
 from gpu_dr.errors import MemoryLimitError
 from gpu_dr.io.raw import RawSource
 from gpu_dr.ops.eigen.sparse_factors import factors_fit
@@ -266,3 +266,13 @@ def test_landmarks_estimate_their_own_error(method):
     assert exact.landmark_error_ is None and angle / 3 < model.landmark_error_ < 5 * angle
     with pytest.warns(dr.GpuDrWarning, match="degrees from the exact"):
         make(method, 3, n_landmarks=20).fit(np.random.default_rng(0).standard_normal((200, 30)))
+
+
+def test_a_long_wide_file_is_read_in_rectangles_not_in_slivers(tmp_path, device):
+    np.save(tmp_path / "x.npy", x := sheet(300, (60, 50)).astype("f4"))
+    stack, budget = dr.load(tmp_path / "x.npy"), 4e6
+    parts = rectangles(stack, select_device("cpu", budget))
+    assert parts[0].frames.stop < len(x) and parts[0].points.stop < x[0].size
+    found, expected = dr.POD(3, memory_limit=budget, device=device).fit(stack), dr.POD(3).fit(x)
+    assert_close(found.modes_, expected.modes_, 1e-3)
+    assert_close(found.encode(stack), expected.embedding_, 1e-3)

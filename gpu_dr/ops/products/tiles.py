@@ -10,7 +10,7 @@ from gpu_dr.backend.arrays import Array, array_module, to_device_of
 from gpu_dr.backend.device import Device
 from gpu_dr.backend.threads import spans
 from gpu_dr.data.passes import Axis, Part, map_reduce
-from gpu_dr.data.planner import block_bytes, cut
+from gpu_dr.data.planner import block_bytes, cut, rectangles
 from gpu_dr.data.stack import Stack
 from gpu_dr.ops.products.convert import convert_and_centre
 from gpu_dr.ops.products.short_sums import LONGEST_SUM
@@ -63,10 +63,17 @@ def tiled_pass(
     flops: float = 0,
     step: int = 0,
 ) -> list[Array]:
-    """Sum or join `function` over all tiles. By default the longer side of the data is cut."""
+    """Sum or join `function` over all tiles. By default the longer side of the data is cut.
+
+    Without an `axis`, the function must allow a tile to lack both frames and points.
+    """
     n, p = len(stack), stack.n_points
+    is_separable = axis is None
     axis = axis or ("points" if p > n and stack.source.cheap_points else "frames")
-    line_bytes = (n if axis == "points" else p) * centring.dtype.itemsize
+    parts = (
+        rectangles(stack, device) if is_separable and axis == "points" else cut(stack, device, axis)
+    )
+    line_bytes = (parts[0].frames.stop if axis == "points" else p) * centring.dtype.itemsize
     widest = max(output.rows for output in outputs)
     tile_bytes = device.sizes.tile_bytes
     step = step or max(
@@ -80,10 +87,15 @@ def tiled_pass(
     results = _allocate(device.xp, outputs, n, p)
 
     def collect(part: Part, pieces: list[Array]) -> None:
-        _gather(results, pieces, outputs, axis, getattr(part, axis))
+        for result, piece, output in zip(results, pieces, outputs, strict=True):
+            span = getattr(part, output.along) if isinstance(output.along, str) else slice(None)
+            if output.along == axis and (axis == "frames" or part.frames.start == 0):
+                result[:, span] = to_device_of(result, piece)
+            else:
+                result[:, span] += to_device_of(result, piece)
 
     over_tiles = _OverTiles(function, outputs, centring, step)
-    map_reduce(name, over_tiles, stack, cut(stack, device, axis), device, collect, flops)
+    map_reduce(name, over_tiles, stack, parts, device, collect, flops)
     return results
 
 
