@@ -42,7 +42,9 @@ def pyspod(size, x):
 
     settings = {"time_step": DT, "n_space_dims": 1, "n_variables": 1, "n_dft": size, "overlap": 50}
     settings |= {"mean_type": "longtime", "n_modes_save": 3, "dtype": "single"}
-    return quietly(lambda: Standard(settings).fit([x[..., None]]).eigs.real)
+    with tempfile.TemporaryDirectory() as folder:
+        peer = Standard(settings | {"savedir": folder})
+        return quietly(lambda: peer.fit([x[..., None]]).eigs.real)
 
 
 def imported(path):
