@@ -34,6 +34,7 @@ GPU_BLOCK_BYTES, WORKER_BLOCK_BYTES = 2**28, 2**27
 
 # In seconds.
 WORTH_A_TWIN, START_OF_NUMBA = 2e-3, 0.2
+SHORT_FIT = 2500, 2**28  # snapshots and bytes up to which one fit cannot repay numba's start
 SHORTEST_TASK, LONGEST_TASK = 1e-3, 0.1  # Ctrl-C is heard only between tasks
 TO_FACTOR = 3e-11  # a dense matrix and iterate with it, over n³
 SPARSE_TERM = 2e-10  # of a product with a sparse square, for each entry and vector

@@ -157,3 +157,16 @@ def takes_stack(command: Callable[..., Any]) -> Callable[..., Any]:
 def takes_loader(command: Callable[..., Any]) -> Callable[..., Any]:
     """For several recordings: the first parameter gets `load(path)` with the options applied."""
     return _with_load_options(command, lambda _, options: functools.partial(_load, **options))
+
+
+def fits_once(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Beneath `takes_stack`, for a command that is over after one fit."""
+
+    @functools.wraps(command)
+    def run(stack: Any, **arguments: Any) -> Any:
+        from gpu_dr.backend.twins import only_fit
+
+        with only_fit(len(stack), stack.nbytes):
+            return command(stack, **arguments)
+
+    return run

@@ -64,3 +64,12 @@ def test_help_and_import_load_nothing_heavy():
     code = "import sys; from gpu_dr.cli.app import build_app; build_app(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "scipy", "sklearn", "numba", "h5py", "matplotlib", "cupy"} & set(loaded)
+
+
+@pytest.mark.parametrize("method", ["isomap", "lle"])
+def test_a_short_fit_does_not_wait_for_numba(method, tmp_path):
+    np.save(tmp_path / "a.npy", dr.transient_wake(600))
+    words = f"embed a.npy --method {method} --no-plot -o out".split()
+    command = [sys.executable, "-X", "importtime", "-m", "gpu_dr", *words]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "sklearn" in done.stderr and "numba" not in done.stderr

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpu_dr.cli.inputs import takes_stack
+from gpu_dr.cli.inputs import fits_once, takes_stack
 from gpu_dr.cli.options import (
     DeviceOption,
     Fill,
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 
 @takes_stack
+@fits_once
 def command(
     stack: "Stack",
     output: Output,

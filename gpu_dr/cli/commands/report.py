@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpu_dr.cli import options
-from gpu_dr.cli.inputs import takes_stack
+from gpu_dr.cli.inputs import fits_once, takes_stack
 
 if TYPE_CHECKING:
     from gpu_dr.data.stack import Stack
 
 
 @takes_stack
+@fits_once
 def command(
     stack: "Stack",
     context: typer.Context,
