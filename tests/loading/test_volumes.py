@@ -122,3 +122,11 @@ def test_pivlabs_vtk_runs_down_its_columns(vtk):
     )
     assert_array_equal((stack := dr.load("a.vtk"))[0], flow)
     assert (stack.units, stack.length_units, stack.z) == ("m/s", "m", None)
+
+
+def test_a_volume_with_a_damaged_header_does_not_reach_the_library():
+    data = bytearray(vc7_files.vc7(np.ones((3, 4, 2, 3), "<f4"), layout=4))
+    struct.pack_into("<2ih", data, 16, 4, 1, 28_009)
+    Path("a.vc7").write_bytes(data)
+    with pytest.raises(dr.InputError, match="planes of scalars"):
+        dr.load("a.vc7")

@@ -62,6 +62,8 @@ class _FieldsOfFile(FillingSource):
     def read_into(self, out: np.ndarray, frames: np.ndarray, points: slice) -> None:
         for row, field in zip(out, read_fields(self.path, frames.tolist()), strict=True):
             _check_same_grid(self.path, self.metadata, field)
+            if field.values.shape != self.shape[1:]:
+                raise InputError(f"{self.path} holds fields of several shapes. Export each alone.")
             row[...] = field.values.reshape(-1)[points]
 
 

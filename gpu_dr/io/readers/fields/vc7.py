@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dr.backend.interrupts import may_hang
 from gpu_dr.data.metadata import are_usable
 from gpu_dr.errors import InputError
-from gpu_dr.io.damage import read_whole
+from gpu_dr.io.damage import GREATEST_COMPRESSION, read_whole
 from gpu_dr.io.readers import davis
 from gpu_dr.io.readers.fields.assemble import Field
 from gpu_dr.io.readers.fields.grid import rising
@@ -29,9 +30,6 @@ def read(path: Path) -> list[Field]:
     n_planes, n_components = _FORMATS[header.format]
     n_nodes = header.frames * header.nz * header.ny * header.nx
     content, end = davis.unpack_planes(data, header, 4 * n_planes * n_nodes, path)
-    if header.nz > 1:  # only now, as the library trusts a header's sizes
-        with davis.lavision(f"The volume {path}") as lvpyio:
-            return list(map(field_of, lvpyio.read_buffer(str(path)).frames))
     frames = np.frombuffer(content, "<f4").reshape(-1, n_planes, header.ny, header.nx)
     items = davis.read_items(data, end)
     enabled = np.ones(n_nodes, np.uint8)
@@ -40,6 +38,11 @@ def read(path: Path) -> list[Field]:
         if header.extras & _EXTRAS_ARE_PACKED:
             start, packing = start + 4, int.from_bytes(data[start : start + 4], "little")
         enabled = np.frombuffer(davis.unpack(data, start, packing, n_nodes, path)[0], np.uint8)
+    if header.nz > 1:  # only now, as the library trusts a file's sizes and may hang on them
+        if not 0 <= header.scalars * n_nodes <= (len(data) - items.end) * GREATEST_COMPRESSION:
+            raise ValueError("it claims more planes of scalars than it can hold")
+        with davis.lavision(f"The volume {path}") as lvpyio, may_hang():
+            return list(map(field_of, lvpyio.read_buffer(str(path)).frames))
     masks = enabled.reshape(-1, header.ny, header.nx)
     with np.errstate(all="ignore"):
         return [
