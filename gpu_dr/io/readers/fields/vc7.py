@@ -51,11 +51,13 @@ def read(path: Path) -> list[Field]:
         ]
 
 
+@np.errstate(all="ignore")
 def field_of(frame: Any) -> Field:
     """From a plane or a volume of vectors, as LaVision's library gives them."""
     planes = [frame.as_masked_array(plane) for plane in range(len(frame))]
     names = planes[0].dtype.names
     values = np.array([[each[name].filled(np.nan) for each in planes] for name in names], "f4")
+    values[np.isinf(values)] = np.nan
     values = values if len(planes) > 1 else values[:, 0]
     along = []
     for axis, length in zip("xyz", values.shape[:0:-1], strict=False):
